@@ -1,0 +1,1 @@
+"""Validation, scaling, tuning and the public estimator classes."""

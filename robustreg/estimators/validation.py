@@ -1,0 +1,48 @@
+"""Checks on the data that users pass to an estimator."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from robustreg.solvers.arrays import Array
+
+
+def as_floats(values: Any) -> Array:
+    """The one array layout that compiled loops take. Copies only when it must."""
+    return np.require(values, np.float64, ["C", "W", "E"])
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array:
+    """Frequency weights as an array with one entry per row."""
+    w = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
+    if w.ndim == 0:
+        w = np.full(n_rows, w)
+    if w.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {w.shape}, but there are {n_rows} rows.")
+    if not np.isfinite(w).all():
+        raise ValueError("sample_weight contains NaN or infinity.")
+    if (w < 0).any():
+        raise ValueError("sample_weight contains negative values; weights are frequencies.")
+    if not w.any():
+        raise ValueError("Every sample_weight is zero: at least one must be a non-zero number.")
+    return as_floats(w)
+
+
+def check_training_data(
+    estimator: Any, X: Any, y: Any, sample_weight: Any
+) -> tuple[Array, Array, Array]:
+    """Finite X, y and weights of matching lengths. Records the columns on the estimator."""
+    X, y = validate_data(estimator, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
+    y = as_floats(y)
+    if not np.isfinite(y).all():  # scikit-learn misses these in arrays of objects or text
+        raise ValueError("Input y contains NaN or infinity.")
+    w = check_weights(sample_weight, len(y))
+    if np.count_nonzero(w) < 2:
+        raise ValueError("Only 1 sample has a non-zero weight; a fit needs at least 2 rows.")
+    return as_floats(X), y, w
+
+
+def check_new_data(estimator: Any, X: Any) -> Array:
+    """Finite rows with the columns that the estimator was fitted on."""
+    return as_floats(validate_data(estimator, X, dtype=np.float64, reset=False))

@@ -1,0 +1,1 @@
+"""Formulas, results, the bootstrap, comparisons and diagnostics."""

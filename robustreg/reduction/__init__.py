@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: principal and fitted components, and bases in the response."""

@@ -1,0 +1,1 @@
+"""Tables, plots and progress bars, made from plain arrays and frames."""

@@ -1,0 +1,1 @@
+"""Monte Carlo designs, the engine that runs them, and the papers' studies."""

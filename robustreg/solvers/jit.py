@@ -1,0 +1,31 @@
+"""The one decorator for compiled loops.
+
+numba keeps stale code when a callee in another file changes, and recompiles in every process
+when a compiled function is an argument. So loops that call each other share a file and take only
+arrays and numbers. Each new array layout (or a read-only array) compiles another copy: pass
+writable, C-ordered float64 arrays.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered, so that loops vectorise; infinities and NaNs keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+}
+
+
+def jit(function: F) -> F:
+    """Compile on first call, and cache the code on disk if any cache folder is writable."""
+    try:
+        compiled: Any = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # numba's way of saying that it found no writable folder
+        compiled = numba.njit(**_OPTIONS)(function)
+    return compiled
