@@ -1,0 +1,99 @@
+"""Running independent tasks through joblib, with one BLAS thread each."""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from numbers import Integral
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+_lock = threading.Lock()
+_limit = ExitStack()
+_holders = 0
+
+
+@functools.lru_cache(maxsize=1)
+def _controller(n_modules: int) -> ThreadpoolController:
+    """Finding the loaded libraries takes milliseconds, so repeat it only after an import."""
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold BLAS to one thread. The limit is per process, so the last holder restores it."""
+    global _holders
+    with _lock:
+        if not _holders:
+            _limit.enter_context(_controller(len(sys.modules)).limit(limits=1))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limit.close()
+
+
+def in_worker() -> bool:
+    """Whether this thread is running one of several parallel tasks."""
+    return getattr(_worker, "busy", False)
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """How many tasks `run_tasks` would run at once."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a non-zero integer; got {n_jobs!r}.")
+    return 1 if n_jobs == 1 or in_worker() else int(effective_n_jobs(n_jobs))
+
+
+def _on_cluster() -> bool:
+    return type(get_active_backend()[0]).__name__ == "DaskDistributedBackend"
+
+
+def _work(job: tuple[Callable[[Any], Result], Any]) -> Result:
+    # The job is one tuple because joblib scatters other large arguments over a Dask cluster, and
+    # Dask cannot recover scattered data when the worker that held it dies.
+    function, task = job
+    _worker.busy = True
+    try:
+        with one_thread():
+            return function(task)
+    finally:
+        _worker.busy = False
+
+
+def _serial(
+    function: Callable[[Task], Result], tasks: Iterable[Task]
+) -> Generator[Result, None, None]:
+    for task in tasks:
+        with one_thread():
+            result = function(task)
+        yield result
+
+
+def run_tasks(
+    function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: int | None = None
+) -> Generator[Result, None, None]:
+    """Yield `function(task)` for each task, in order.
+
+    `n_jobs` is as in joblib: -1 uses every core, and None is serial unless `joblib.parallel_config`
+    says otherwise, as it does for a Dask cluster. 1 is always serial, and so is any call made from
+    inside a worker.
+    """
+    alone = count_workers(n_jobs) == 1
+    # A cluster of one worker must still be given the work.
+    if n_jobs == 1 or in_worker() or (alone and not _on_cluster()):
+        return _serial(function, tasks)
+    # Copy-on-write maps are writable, so compiled loops need no second, read-only version.
+    pool = Parallel(n_jobs=n_jobs, return_as="generator", mmap_mode="c")
+    return pool(delayed(_work)((function, task)) for task in tasks)
