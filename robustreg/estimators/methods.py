@@ -1,0 +1,172 @@
+"""One form for everything that users may pass as a method: a name, an estimator or a function."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+import robustreg
+from robustreg.estimators.base import Fit, Fitter
+from robustreg.estimators.baselines import OLS, PLS, Huber, Ridge
+from robustreg.solvers.arrays import Array, Indices
+
+_BASELINES = {"ols": OLS, "ridge": Ridge, "pls": PLS, "huber": Huber}
+_CLASSES = {
+    name.removesuffix("Regressor").lower(): name
+    for name in robustreg.__all__
+    if name.endswith(("R", "Regressor"))
+}
+NAMES = (*_CLASSES, *_BASELINES)
+
+
+@dataclass(frozen=True)
+class Method:
+    """A label and an unfitted estimator or a function. It pickles if they do."""
+
+    name: str
+    model: Any
+
+    def fitter(self) -> Fitter:
+        """Check the parameters once, and return the array-level fit."""
+        if hasattr(self.model, "fitter"):
+            return self.model.fitter()
+        return partial(_fit_foreign if hasattr(self.model, "fit") else _fit_function, self.model)
+
+    def frozen(self, fit: Fit) -> "Method":
+        """This method with its tuning parameters fixed at the values that `fit` chose."""
+        if not fit.params:
+            return self
+        return Method(self.name, clone(self.model).set_params(**fit.params))
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """The end of an error message about a misspelt name; empty if no choice is close."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(str(word).lower(), by_lower, n=1)
+    return f" Did you mean {by_lower[close[0]]!r}?" if close else ""
+
+
+def resolve(method: Any, /, **parameters: Any) -> Method:
+    """Turn a name, a scikit-learn regressor or a function into a `Method`.
+
+    A function takes (X, y) and returns a mapping with `coef` and, if it likes, `intercept`; its
+    other entries go to `Fit.extras`. Keyword `parameters` are set on a copy of the method.
+    """
+    if isinstance(method, Method):
+        return Method(method.name, resolve(method.model, **parameters).model)
+    if isinstance(method, str):
+        method = _class_named(method)
+    if isinstance(method, type):
+        method = method()
+    if hasattr(method, "fit") and hasattr(method, "predict"):
+        kind = type(method)
+        name = kind.__name__.lower()
+        name = "adaptive" if name == "adaptiveregressor" else name
+        model = clone(method, safe=False)
+        if parameters:
+            known = list(model.get_params())
+            for key in parameters.keys() - set(known):
+                raise ValueError(
+                    f"The method {name!r} has no parameter {key!r}.{suggestion(key, known)} "
+                    f"Its parameters: {', '.join(known) or 'none'}."
+                )
+            model.set_params(**parameters)
+        return Method(name, model)
+    if callable(method):
+        name = getattr(getattr(method, "func", method), "__name__", type(method).__name__)
+        return Method(name, partial(method, **parameters) if parameters else method)
+    raise TypeError(f"A method is a name, a regressor or a function of (X, y); got {method!r}.")
+
+
+def resolve_all(methods: Any) -> dict[str, Method]:
+    """Methods by label, from one method, a list of them or a mapping of labels to them."""
+    if isinstance(methods, Mapping):
+        resolved = {str(label): resolve(method) for label, method in methods.items()}
+    else:
+        single = isinstance(methods, str) or hasattr(methods, "fit") or callable(methods)
+        resolved = {}
+        for method in map(resolve, [methods] if single or isinstance(methods, Method) else methods):
+            if method.name in resolved:
+                raise ValueError(
+                    f"Two methods are called {method.name!r}. Pass a dict from labels to methods."
+                )
+            resolved[method.name] = method
+    if not resolved:
+        raise ValueError("methods is empty; name at least one.")
+    return resolved
+
+
+def _class_named(name: str) -> type:
+    key = name.lower().replace("-", "")
+    key = "adaptive" if key == "adaptiveregressor" else key
+    if key not in NAMES:
+        raise ValueError(
+            f"Unknown method {name!r}.{suggestion(key, NAMES)} The methods: {', '.join(NAMES)}."
+        )
+    return _BASELINES.get(key) or getattr(robustreg, _CLASSES[key])
+
+
+def _repeated_rows(w: Array) -> Indices:
+    counts = w.astype(np.intp)
+    if (counts != w).any():
+        raise ValueError(
+            "This method takes no sample_weight, so rows are repeated instead, and the weights "
+            "must be whole numbers."
+        )
+    return np.repeat(np.arange(len(w)), counts)
+
+
+def _fit_function(
+    function: Callable[..., Any], X: Array, y: Array, w: Array, groups: Indices | None
+) -> Fit:
+    rows = _repeated_rows(w)
+    answer = function(X[rows], y[rows])
+    if not isinstance(answer, Mapping) or "coef" not in answer:
+        raise TypeError("A function used as a method must return a mapping with the key 'coef'.")
+    extras = dict(answer)
+    coef = np.array(extras.pop("coef"), dtype=np.float64).ravel()
+    if len(coef) != X.shape[1]:
+        raise ValueError(f"The function returned {len(coef)} slopes for {X.shape[1]} columns.")
+    return Fit(coef, float(np.squeeze(extras.pop("intercept", 0.0))), extras=extras)
+
+
+def _fit_foreign(estimator: Any, X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:
+    model, rows, options = clone(estimator, safe=False), np.flatnonzero(w), {}
+    if (w[rows] != 1).any():
+        if has_fit_parameter(model, "sample_weight"):
+            options["sample_weight"] = w[rows]
+        else:
+            rows = _repeated_rows(w)
+    X = X[rows]
+    centre, step = X.mean(axis=0), X.std(axis=0)
+    sample = X[:: max(len(X) // 50, 1)].copy()
+    model.fit(X, y[rows], **options)
+    curved = Fit(None, 0.0, curve=partial(_predict_flat, model))
+    try:
+        return _as_plane(curved, sample, centre, np.where(step > 0, step, 1.0)) or curved
+    except ValueError:  # it refuses rows unlike the training data, so it is no plane
+        return curved
+
+
+def _predict_flat(model: Any, X: Array) -> Array:
+    return np.array(model.predict(X), dtype=np.float64).ravel()
+
+
+def _as_plane(fit: Fit, sample: Array, centre: Array, step: Array) -> Fit | None:
+    """The same fit with coefficients, if it predicts linearly.
+
+    Probing finds those of a pipeline in the data's units, and is not misled by the `coef_` of a
+    model with a link function.
+    """
+    probes = fit.predict(np.vstack([centre, centre + np.diag(step)]))
+    coef = (probes[1:] - probes[0]) / step
+    plane = Fit(coef, float(probes[0] - centre @ coef))
+    checks = np.vstack([sample, (sample + centre) / 2, 3 * centre - 2 * sample])
+    truth = fit.predict(checks)
+    tolerance = 1e-8 * np.ptp(truth) + 1e-12 * np.abs(truth).max()
+    return plane if np.abs(plane.predict(checks) - truth).max() <= tolerance else None
