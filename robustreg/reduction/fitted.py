@@ -1,0 +1,194 @@
+"""Principal fitted components: maximum likelihood for X | y = mu + Gamma B f(y) + error.
+
+S is the covariance of X, S_fit that of its projection on the basis f, and S_res = S - S_fit.
+Delta is the covariance of the error, and the reduction is the span of Delta^-1 Gamma.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from robustreg.reduction.envelope import envelope
+from robustreg.reduction.principal import NULL, column_variances, orient, spectrum, svd
+from robustreg.solvers.arrays import Array
+
+STRUCTURES = ("iso", "aniso", "unstr", "unstr2")
+
+# The least share of a variance left unexplained. It keeps an exact fit finite.
+EXACT = 1e-14
+_MAX_ROUNDS = 5000
+
+
+class Solution(NamedTuple):
+    """One structure at one dimension d."""
+
+    eigenvalues: Array
+    axes: Array  # p x d, orthonormal, spanning the reduction
+    slopes: Array  # the fitted mean of X is (orthonormal basis) @ slopes
+    log_det: float  # of Delta, within the space in which X varies
+    converged: bool = True
+
+
+def _orthonormal(directions: Array) -> Array:
+    return orient(np.linalg.qr(directions)[0])
+
+
+def _leading(A: Array, d: int | None) -> tuple[Array, Array, Array]:
+    """The first d singular triplets (U, s, V), or fewer where A has lower rank."""
+    U, s, Vt = svd(A)
+    rank = np.count_nonzero(s[:d] > NULL * s[0]) if len(s) else 0
+    return U[:, :rank], s[:rank], Vt[:rank].T
+
+
+class InverseRegression:
+    """The least-squares regression of centred predictors on a centred basis of y.
+
+    Every structure and dimension is solved from its few moments, which are computed once.
+    """
+
+    def __init__(self, Xc: Array, F: Array, w: Array) -> None:
+        self.Xc, self.F, self.w = Xc, F, w
+        variances, axes = spectrum(F, w, mixed_units=False)
+        self.whitener = axes / np.sqrt(variances)  # F @ whitener is an orthonormal basis
+        self.slopes = self.whitener.T.dot((F.T * w).dot(Xc)) / w.sum()  # S_fit = slopes' slopes
+
+    @cached_property
+    def variances(self) -> Array:
+        return column_variances(self.Xc, self.w)
+
+    @cached_property
+    def residual_variances(self) -> Array:
+        return np.maximum(self.variances - (self.slopes**2).sum(axis=0), EXACT * self.variances)
+
+    @cached_property
+    def principal(self) -> tuple[Array, Array]:
+        return spectrum(self.Xc, self.w)
+
+    @cached_property
+    def canonical(self) -> tuple[Array, Array, Array]:
+        """Canonical correlations of X and the basis, as singular triplets in whitened X."""
+        variances, axes = self.principal
+        U, correlations, V = _leading(self.slopes @ axes / np.sqrt(variances), None)
+        needed = len(variances) + len(self.slopes) + 1
+        if len(correlations) and correlations[0] > 1 - 1e-6:
+            kept = np.flatnonzero(self.w)
+            for rows in (kept[: 4 * needed], kept):  # the first few rows nearly always settle it
+                distinct = len(np.unique(np.hstack([self.Xc[rows], self.F[rows]]), axis=0))
+                if distinct >= needed:
+                    break
+            else:
+                raise ValueError(
+                    "The structures 'unstr' and 'unstr2' estimate a full error covariance, which "
+                    f"is singular here: {self.Xc.shape[1]} predictors and {len(self.slopes)} "
+                    f"basis functions need more distinct rows than their sum, and there are "
+                    f"{distinct}. Use structure='iso' or 'aniso', or fewer predictors."
+                )
+        return U, correlations, V
+
+    def dimension(self, structure: str) -> int:
+        """The number of dimensions in which the model lets X vary."""
+        if structure in ("iso", "aniso"):
+            return int(np.count_nonzero(self.variances))
+        return len(self.principal[0])
+
+    def solve(self, structure: str, d: int | None = None) -> Solution:
+        """The maximum-likelihood solution with d components, or as many as there are."""
+        if structure not in STRUCTURES:
+            choices = ", ".join(map(repr, STRUCTURES))
+            raise ValueError(f"structure must be one of {choices}; got {structure!r}.")
+        solution: Solution = getattr(self, f"_{structure}")(d)
+        return solution
+
+    def _iso(self, d: int | None) -> Solution:
+        U, s, V = _leading(self.slopes, d)
+        slopes, p = U * s @ V.T, self.dimension("iso")
+        unexplained = self.residual_variances.sum() + ((self.slopes - slopes) ** 2).sum()
+        return Solution(s * s, orient(V), slopes, p * float(np.log(unexplained / p)) if p else 0.0)
+
+    def _aniso(self, d: int | None) -> Solution:
+        starts = [self.residual_variances]
+        if d is not None and 0 < d < len(self.slopes):  # only then can there be local maxima
+            starts.append(self.variances)
+        return min((self._alternate(start, d) for start in starts), key=lambda end: end.log_det)
+
+    def _alternate(self, delta: Array, d: int | None) -> Solution:
+        """Update the mean and the diagonal Delta in turn; each step raises the likelihood."""
+        constant = self.variances == 0
+        delta, floor = delta + constant, self.residual_variances + constant
+        for _ in range(_MAX_ROUNDS):
+            scale = np.sqrt(delta)
+            U, s, V = _leading(self.slopes / scale, d)
+            slopes = U @ (U.T @ self.slopes)
+            previous, delta = delta, floor + ((self.slopes - slopes) ** 2).sum(axis=0)
+            if converged := bool(np.abs(delta / previous - 1).max() < 1e-11):
+                break
+        axes = _orthonormal(V * (~constant / scale)[:, None])
+        return Solution(s * s, axes, slopes, float(np.log(delta).sum()), converged)
+
+    def _unstr(self, d: int | None) -> Solution:
+        variances, axes = self.principal
+        U, correlations, V = self.canonical
+        U, explained = U[:, :d], correlations[:d] ** 2
+        unexplained = np.maximum(1 - explained, EXACT)
+        return Solution(
+            explained / unexplained,
+            _orthonormal(axes @ (V[:, :d] / np.sqrt(variances)[:, None])),
+            U @ (U.T @ self.slopes),
+            float(np.log(variances).sum() + np.log(unexplained).sum()),
+        )
+
+    def _unstr2(self, d: int | None) -> Solution:
+        free = self._unstr(d)
+        d = len(free.eigenvalues)
+        if d == 0:
+            return free
+        variances, axes = self.principal
+        _, correlations, V = self.canonical
+        shrink = 1 - np.sqrt(np.maximum(1 - correlations**2, EXACT))
+        residual_root = (np.eye(len(V)) - V * shrink @ V.T) * np.sqrt(variances)
+        guesses = [axes.T @ free.axes, svd(free.slopes @ axes)[2][:d].T]
+        if d > 1:  # growing the previous solution makes the likelihood rise with d
+            smaller = self._unstr2(d - 1).axes
+            guesses.append(np.linalg.qr(axes.T @ np.hstack([smaller, free.axes]))[0][:, :d])
+        log_det, G, converged = envelope(variances, residual_root, guesses)
+        G = axes @ G
+        _, s, turn = svd(self.slopes @ G)
+        return Solution(s * s, orient(G @ turn.T), self.slopes @ G @ G.T, log_det, converged)
+
+
+def fitted_axes(
+    Xc: Array, F: Array, w: Array, structure: str = "iso", d: int | None = None
+) -> tuple[Array, Array]:
+    """Principal fitted components.
+
+    Parameters
+    ----------
+    Xc : array of shape (n, p)
+        Columns of weighted mean 0.
+    F : array of shape (n, r)
+        The basis, from `make_basis`.
+    w : array of shape (n,)
+        Frequency weights.
+    structure : {"iso", "aniso", "unstr", "unstr2"}
+    d : int, optional
+        The number of components; all by default. There are never more than the rank of S_fit.
+
+    Returns
+    -------
+    eigenvalues : array of shape (d,)
+        In falling order: of S_fit ("iso"), Delta^-1 S_fit ("aniso"), S_res^-1 S_fit ("unstr"), or
+        S_fit within the reduction ("unstr2").
+    axes : array of shape (p, d)
+        Orthonormal columns. For "iso" and "unstr", the first j span the solution for d = j.
+
+    Raises
+    ------
+    ValueError
+        If there are too few rows for an unstructured covariance.
+    """
+    regression = InverseRegression(Xc, F, w)
+    if structure == "iso":  # spares the pass over X that only the likelihood needs
+        _, s, V = _leading(regression.slopes, d)
+        return s * s, orient(V)
+    return regression.solve(structure, d)[:2]

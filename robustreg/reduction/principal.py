@@ -1,0 +1,118 @@
+"""Principal axes of weighted, centred data."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from robustreg.solvers.arrays import Array
+
+# A direction whose SD is below this share of the largest is taken for rounding error.
+NULL = 1e-10
+# Up to this ratio of variances, the covariance matrix gives the smallest one to about 10 digits.
+_GRAM_CONDITION = 1e6
+_BLOCK_CELLS = 1 << 17
+
+
+def row_blocks(X: Array) -> list[slice]:
+    """Runs of rows that fit in the processor's cache, but are not much shorter than wide."""
+    n, p = X.shape
+    step = max(_BLOCK_CELLS // max(p, 1), 4 * p)
+    return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def covariance(Xc: Array, w: Array) -> Array:
+    """Weighted covariance of centred columns; the divisor is the sum of the weights."""
+    if Xc.size <= _BLOCK_CELLS:
+        return (Xc.T * w).dot(Xc) / w.sum()
+    total = np.zeros((Xc.shape[1], Xc.shape[1]))
+    for rows in row_blocks(Xc):
+        block = Xc[rows] * np.sqrt(w[rows, None])
+        total += block.T @ block
+    return total / w.sum()
+
+
+def column_variances(Xc: Array, w: Array) -> Array:
+    """The diagonal of `covariance`, without the rest of it."""
+    return np.einsum("i,ij,ij->j", w, Xc, Xc) / w.sum()
+
+
+def svd(A: Array) -> tuple[Array, Array, Array]:
+    """Thin SVD (U, s, V'), without the overhead of numpy's wrapper."""
+    if A.size:
+        V, s, Ut, failed = lapack.dgesdd(A.T, full_matrices=0)
+        if not failed:
+            return Ut.T, s, V.T
+    return np.linalg.svd(A, full_matrices=False)
+
+
+def orient(axes: Array) -> Array:
+    """The sign rule: in each column, the entry of largest magnitude is positive.
+
+    Among entries that tie to within rounding, as they do for two standardised predictors, the
+    first decides.
+    """
+    if not axes.size:
+        return axes
+    size = np.abs(axes)
+    leader = (size >= size.max(axis=0) * (1 - 1e-8)).argmax(axis=0)
+    return axes * np.sign(axes[leader, np.arange(len(leader))])
+
+
+def _covariance_root(Xc: Array, w: Array) -> Array:
+    """A matrix R of at most min(n, p) rows with R'R = covariance, by blockwise QR."""
+    root = Xc[:0]
+    scale = np.sqrt(w / w.sum())
+    for rows in row_blocks(Xc):
+        block = Xc[rows] * scale[rows, None]
+        root = np.vstack([root, block]) if len(root) else block
+        if len(root) > root.shape[1]:
+            root = np.linalg.qr(root, mode="r")
+    return root
+
+
+def spectrum(Xc: Array, w: Array, mixed_units: bool = True) -> tuple[Array, Array]:
+    """`principal_axes` with arbitrary signs.
+
+    With `mixed_units`, rank is judged after bringing the columns to one scale, so that a column
+    of small numbers is not mistaken for the rounding error of a column of large ones.
+    """
+    n, p = Xc.shape
+    if n > p > 0:
+        values, vectors, failed = lapack.dsyevd(covariance(Xc, w).T, overwrite_a=1)
+        if not failed and values[0] * _GRAM_CONDITION > values[-1]:
+            return values[::-1], vectors[:, ::-1]
+    root = _covariance_root(Xc, w)
+    norms = np.sqrt(np.einsum("ij,ij->j", root, root))
+    if not norms.any():
+        return np.zeros(0), np.zeros((p, 0))
+    uneven = mixed_units and norms.max() > 10 * norms[norms > 0].min()
+    if uneven:
+        units = np.maximum(norms, 1e-4 * norms.max())
+        root /= units
+    _, s, axes = svd(root)
+    rank = np.count_nonzero(s > NULL * s[0])
+    s, axes = s[:rank], axes[:rank]
+    if uneven:
+        _, s, axes = svd(s[:, None] * axes * units)
+    axes[:, norms == 0] = 0
+    return s * s, axes.T
+
+
+def principal_axes(Xc: Array, w: Array) -> tuple[Array, Array]:
+    """Eigenvalues and eigenvectors of the weighted covariance, without its null directions.
+
+    Parameters
+    ----------
+    Xc : array of shape (n, p)
+        Columns of weighted mean 0.
+    w : array of shape (n,)
+        Frequency weights. Their sum is the divisor of the variances.
+
+    Returns
+    -------
+    variances : array of shape (rank,)
+        In falling order.
+    axes : array of shape (p, rank)
+        Orthonormal columns, signed by `orient`.
+    """
+    variances, axes = spectrum(Xc, w)
+    return variances, orient(axes)
