@@ -1,4 +1,4 @@
-"""Published data sets. Each call returns a fresh DataFrame, with rows labelled from 0 or by name."""
+"""Published data sets. Each call returns a fresh DataFrame."""
 
 from importlib.resources import files
 

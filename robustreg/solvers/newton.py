@@ -1,0 +1,462 @@
+"""The one solver behind every SVR, twin and bounded-loss model.
+
+It minimises |v|^2/2 + sum_i w_i loss(t_i - f_i - b). The loss is 0 in a tube; outside, its slope
+is c times the excess, up to a cap on each side. An infinite c gives SVR's kink.
+
+`M` is either a factor (k x n, f = M'x and v = x) or a Gram matrix (n x n, `dense`, f = Mx and
+|v|^2 = x'Mx). For a finite c the objective is piecewise quadratic: Newton steps with an exact
+line search end at its minimum, and only the "active" rows, those on a quadratic piece, enter the
+Hessian. A proximal outer loop, with a growing weight sigma, turns a large or infinite c into a
+sequence of moderate ones. A bounded loss adds a third loop, which majorises it by lowering each
+row's caps.
+
+The loops share this file because numba's cache does not follow calls into other files.
+"""
+
+import numpy as np
+
+from robustreg.solvers.arrays import Array, Indices, Mask
+from robustreg.solvers.jit import jit
+
+# The columns of a table of problems. TARGET is a row of the targets. SIGMA starts the proximal
+# loop. BEND > 0 replaces the loss L by tanh(BEND L / CAP_HI) CAP_HI / BEND. PARENT >= 0 names an
+# earlier problem that differs only by a larger CAP_LO, whose answer may serve again.
+TARGET, TUBE_LO, TUBE_HI, CAP_LO, CAP_HI, CURVATURE, SIGMA, BEND, PARENT = range(9)
+
+MAX_STEPS, MAX_PROXIMAL, MAX_ROUNDS = 1000, 300, 1000
+_BLOCK = 512  # rows gathered at a time for the Hessian
+
+# Rows of the work array: fitted values, multipliers, their proximal centres, the factor on each
+# row's caps, shifted residuals, zones now and after a full step, the step in the fitted values.
+_F, _U, _CENTRE, _SHARE, _Z, _ZONE, _NEXT, _Q, _A, _LAST = range(10)
+# Entries of the memo that describes the stored factorisations.
+_SIZE, _FACTOR_C, _DRIFT, _GRAM_C = range(4)
+
+
+@jit
+def _add_product(M: Array, d: Array, out: Array) -> None:
+    """out += M'd, skipping the zeros of d and taking the other rows four at a time."""
+    n, held, p, q, r = len(out), 0, 0, 0, 0
+    for j in range(len(d)):
+        if d[j] != 0:
+            held += 1
+            if held == 4:
+                dp, dq, dr, dj = d[p], d[q], d[r], d[j]
+                for i in range(n):
+                    out[i] += dp * M[p, i] + dq * M[q, i] + dr * M[r, i] + dj * M[j, i]
+                held = 0
+            p, q, r = j, p, q
+    for _ in range(held):
+        dp = d[p]
+        for i in range(n):
+            out[i] += dp * M[p, i]
+        p, q = q, r
+
+
+@jit
+def _forward(R: Array, m: int, g: Array) -> None:
+    """Solve R'x = g in place, for the leading m x m block of an upper triangular R."""
+    for i in range(m):
+        value = g[i] / R[i, i]
+        g[i] = value
+        for j in range(np.uint64(i + 1), np.uint64(m)):
+            g[j] -= value * R[i, j]
+
+
+@jit
+def _backward(R: Array, m: int, g: Array) -> None:
+    for i in range(m - 1, -1, -1):
+        total = 0.0
+        for j in range(np.uint64(i + 1), np.uint64(m)):
+            total += R[i, j] * g[j]
+        g[i] = (g[i] - total) / R[i, i]
+
+
+@jit
+def _factorise(H: Array, R: Array) -> None:
+    lower = np.linalg.cholesky(H)
+    for i in range(len(H)):
+        for j in range(i, len(H)):
+            R[i, j] = lower[j, i]
+
+
+@jit
+def _delete(R: Array, m: int, gone: int) -> None:
+    """Remove one row and column from R'R, restoring the triangle by plane rotations."""
+    for i in range(m):
+        for j in range(np.uint64(max(gone, i - 1)), np.uint64(m - 1)):
+            R[i, j] = R[i, j + np.uint64(1)]
+    for i in range(gone, m - 1):
+        norm = np.sqrt(R[i, i] ** 2 + R[i + 1, i] ** 2)
+        cos, sin = R[i, i] / norm, R[i + 1, i] / norm
+        top, bottom = R[i], R[i + 1]
+        for j in range(np.uint64(i), np.uint64(m - 1)):
+            top[j], bottom[j] = cos * top[j] + sin * bottom[j], cos * bottom[j] - sin * top[j]
+
+
+@jit
+def _track_rows(
+    M: Array, dense: bool, w: Array, c: float, zone: Array, n_active: int,
+    R: Array, rows: Indices, member: Mask, gathered: Array, g: Array, memo: Array,
+) -> None:  # fmt: skip
+    """Bring R to the Cholesky factor of G_AA + diag(1/(c w)), by updates if few rows changed."""
+    k, n = M.shape
+    m, stay = int(memo[_SIZE]), 0
+    for a in range(m):
+        stay += zone[rows[a]] > 0
+    afresh = memo[_FACTOR_C] != c or m + n_active - 2 * stay > 4 + n_active // 6
+    for a in range(m - 1, -1, -1):
+        if afresh or zone[rows[a]] <= 0:
+            member[rows[a]] = False
+            if not afresh:
+                _delete(R, m, a)
+            m -= 1
+            for s in range(a, m):
+                rows[s] = rows[s + 1]
+                for j in range(gathered.shape[1]):
+                    gathered[s, j] = gathered[s + 1, j]
+    in_bulk = afresh and n_active > 12
+    for i in range(n):
+        if m == n_active:
+            break
+        if zone[i] <= 0 or member[i]:
+            continue
+        rows[m], member[i] = i, True
+        for j in range(gathered.shape[1]):
+            gathered[m, j] = M[j, i]
+        if not in_bulk:
+            for a in range(m + 1):
+                total = M[i, rows[a]] if dense else 0.0
+                for j in range(gathered.shape[1]):
+                    total += gathered[a, j] * gathered[m, j]
+                g[a] = total
+            _forward(R, m, g)
+            for a in range(m):
+                R[a, m] = g[a]
+                g[m] -= g[a] * g[a]
+            R[m, m] = np.sqrt(max(g[m], 0.0) + 1 / (c * w[i]))
+        m += 1
+    if in_bulk:
+        H = np.empty((m, m)) if dense else np.dot(gathered[:m], gathered[:m].T)
+        for a in range(m):
+            if dense:
+                for s in range(m):
+                    H[a, s] = M[rows[a], rows[s]]
+            H[a, a] += 1 / (c * w[rows[a]])
+        _factorise(H, R)
+    memo[_SIZE], memo[_FACTOR_C] = m, c
+
+
+@jit
+def _track_columns(
+    M: Array, free: bool, w: Array, c: float, zone: Array, n_active: int,
+    R: Array, gram: Array, counted: Mask, memo: Array,
+) -> None:  # fmt: skip
+    """Bring R to the factor of I/c + the active rows' cross-products; the intercept comes last."""
+    k, n = M.shape
+    changes = 0
+    for i in range(n):
+        changes += counted[i] != (zone[i] > 0)
+    if changes == 0 and memo[_GRAM_C] == c:
+        return
+    memo[_DRIFT] += changes
+    if memo[_DRIFT] >= n_active:  # starting again is cheaper, and sheds rounding error
+        gram.fill(0.0)
+        counted.fill(False)
+        changes, memo[_DRIFT] = n_active, 0
+    i = 0
+    while changes:
+        size = min(changes, _BLOCK)
+        plain, signed = np.empty((k + 1, size)), np.empty((k + 1, size))
+        for a in range(size):
+            while counted[i] == (zone[i] > 0):
+                i += 1
+            counted[i] = not counted[i]
+            weight = w[i] if counted[i] else -w[i]
+            for j in range(k):
+                plain[j, a], signed[j, a] = M[j, i], weight * M[j, i]
+            plain[k, a], signed[k, a] = 1.0, weight
+        part = np.dot(plain, signed.T)
+        for a in range(k + 1):
+            for j in range(k + 1):
+                gram[a, j] += part[a, j]
+        changes -= size
+    H = np.empty((k + free, k + free))
+    for a in range(k + free):
+        for j in range(k + free):
+            H[a, j] = gram[a, j]
+        if a < k:
+            H[a, a] += 1 / c
+    _factorise(H, R)
+    memo[_GRAM_C] = c
+
+
+@jit
+def _locate(work: Array, problem: Array, c: float, step: float, into: int) -> int:
+    """Set the multipliers and zones after a step, and count the active rows.
+
+    Zones rise with the residual as 0, 1, -2, 3, -4 (without a tube: 0, 1, -2), so that the
+    quadratic ones are positive.
+    """
+    lo, hi, tube_lo, tube_hi = problem[CAP_LO], problem[CAP_HI], problem[TUBE_LO], problem[TUBE_HI]
+    Z, Q, share, U, zone = work[_Z], work[_Q], work[_SHARE], work[_U], work[into]
+    tube, n_active = tube_lo + tube_hi > 0, 0
+    for i in range(len(Z)):
+        z = Z[i] - step * Q[i]
+        slope = c * (z - min(max(z, -tube_lo), tube_hi))
+        U[i] = min(max(slope, -lo * share[i]), hi * share[i])
+        above = slope > hi * share[i]
+        code = -2.0 if above else 1.0
+        if tube:
+            code = (-4.0 if above else 3.0) if z > tube_hi else (-2.0 if z > -tube_lo else 1.0)
+        zone[i] = 0.0 if slope < -lo * share[i] else code
+        n_active += zone[i] > 0
+    return n_active
+
+
+@jit
+def _line_search(
+    work: Array, w: Array, problem: Array, c: float, slope: float, curvature: float, knots: Array
+) -> float:
+    """The exact minimum along the step, in (0, 1]; -1 if no row changes zone on the way.
+
+    The derivative is piecewise linear, with a knot wherever a row crosses between zones. Its root
+    is found by repeatedly discarding the knots on one side of a pivot.
+    """
+    at, jump, m = knots[0], knots[1], 0
+    tube = problem[TUBE_LO] + problem[TUBE_HI] > 0
+    for i in range(work.shape[1]):
+        if work[_ZONE, i] == work[_NEXT, i]:
+            continue
+        old, new = int(abs(work[_ZONE, i])), int(abs(work[_NEXT, i]))
+        q, width = work[_Q, i], work[_SHARE, i] / c
+        for edge in range(min(old, new), max(old, new)):
+            if edge == 0:
+                z = -problem[TUBE_LO] - problem[CAP_LO] * width
+            elif edge == 3 or not tube:
+                z = problem[TUBE_HI] + problem[CAP_HI] * width
+            else:
+                z = -problem[TUBE_LO] if edge == 1 else problem[TUBE_HI]
+            at[m] = min(max((work[_Z, i] - z) / q, 0.0), 1.0)
+            jump[m] = c * w[i] * q * q * (1 if (edge % 2 == 0) == (new > old) else -1)
+            m += 1
+    if m == 0:
+        return -1.0
+    left, right, pivot = 0.0, 1.0, 1.0
+    while True:
+        value, rise = slope + curvature * (pivot - left), 0.0
+        for j in range(m):
+            passed = jump[j] if at[j] <= pivot else 0.0
+            value += passed * (pivot - at[j])
+            rise += passed
+        if value < 0:
+            left, slope, curvature = pivot, value, curvature + rise
+        else:
+            right = pivot
+        kept = 0
+        for j in range(m):
+            place = at[j]
+            at[kept], jump[kept] = place, jump[j]
+            kept += place > pivot if value < 0 else place < pivot
+        m = kept
+        if m == 0:
+            return min(left - slope / curvature, right) if curvature > 0 else right
+        pivot = at[m // 2]
+
+
+@jit
+def _centre_intercept(work: Array, t: Array, problem: Array, b: float) -> float:
+    """Where no multiplier is strictly inside its box, the midpoint of the optimal intercepts."""
+    low, high = -np.inf, np.inf
+    slack = 1e-9 * max(problem[CAP_LO], problem[CAP_HI])
+    for i in range(len(t)):
+        u, r, share = work[_U, i], t[i] - work[_F, i], work[_SHARE, i]
+        if u > slack - problem[CAP_LO] * share:
+            high = min(high, r - problem[TUBE_HI] if u > slack else r + problem[TUBE_LO])
+        if u < problem[CAP_HI] * share - slack:
+            low = max(low, r + problem[TUBE_LO] if u < -slack else r - problem[TUBE_HI])
+    return (low + high) / 2 if -np.inf < low < high < np.inf else b
+
+
+@jit
+def _newton(
+    M: Array, dense: bool, free: bool, w: Array, problem: Array, c: float, floor: float,
+    x: Array, b: float, work: Array, small: Array, knots: Array, R_rows: Array, R_columns: Array,
+    gram: Array, gathered: Array, rows: Indices, flags: Mask, memo: Array,
+) -> tuple[float, int]:  # fmt: skip
+    """Minimise for a finite c, from the residuals in `work`. Returns b and the number of steps."""
+    k, n = M.shape
+    F, U, Z, Q, A, zone = work[_F], work[_U], work[_Z], work[_Q], work[_A], work[_ZONE]
+    d, g, ones, extra = small[0], small[1], small[2], small[3]
+    n_active = _locate(work, problem, c, 0.0, _ZONE + 0 * n)
+    for steps in range(1, MAX_STEPS + 1):
+        pull, mass = 0.0, 0.0
+        for i in range(n):
+            A[i], Q[i] = w[i] * U[i], 0.0
+            pull += A[i]
+            mass += abs(A[i])
+        for j in range(k):  # minus the gradient
+            total = A[j] if dense else 0.0
+            if not dense:
+                for i in range(n):
+                    total += M[j, i] * A[i]
+            d[j] = total - x[j]
+        db, slide = 0.0, free and n_active == 0 and abs(pull) > 1e-12 * mass
+        if slide:  # nothing gives the intercept curvature: move it alone, past every row
+            d.fill(0.0)
+            for i in range(n):
+                db = max(db, abs(Z[i]))
+            db = (2 * db + problem[TUBE_LO] + problem[TUBE_HI]) * (1 if pull > 0 else -1)
+        elif not dense and n_active > k:
+            _track_columns(M, free, w, c, zone, n_active, R_columns, gram, flags[0], memo)
+            d[k] = pull
+            _forward(R_columns, k + free, d)
+            _backward(R_columns, k + free, d)
+            for j in range(k + 1):
+                d[j] /= c
+            db = d[k] if free else 0.0
+        elif n_active > 0 or dense:
+            _track_rows(M, dense, w, c, zone, n_active, R_rows, rows, flags[1], gathered, g, memo)
+            for a in range(n_active):
+                total = 0.0
+                if dense:  # take the active rows' own part out of the product with M
+                    total, pull = -d[rows[a]] / (c * w[rows[a]]), pull - d[rows[a]]
+                    d[rows[a]] = 0.0
+                for j in range(gathered.shape[1]):
+                    total += gathered[a, j] * d[j]
+                g[a], ones[a] = -total, 1.0
+            if dense:
+                _add_product(M, d[:k], Q)
+                extra.fill(0.0)
+                for a in range(n_active):
+                    g[a] -= Q[rows[a]]
+            _forward(R_rows, n_active, g)
+            if free and n_active > 0:
+                _forward(R_rows, n_active, ones)
+                total = 0.0
+                for a in range(n_active):
+                    pull += ones[a] * g[a]
+                    total += ones[a] * ones[a]
+                db = pull / total
+                for a in range(n_active):
+                    g[a] -= db * ones[a]
+            _backward(R_rows, n_active, g)
+            for a in range(n_active):
+                if dense:
+                    d[rows[a]] = extra[rows[a]] = g[a]
+                for j in range(gathered.shape[1]):
+                    d[j] += g[a] * gathered[a, j]
+        if not slide:
+            _add_product(M, extra[:k] if dense else d[:k], Q)
+        curvature, largest = 0.0, 0.0
+        for j in range(k):
+            curvature += d[j] * (Q[j] if dense else d[j])
+        for i in range(n):
+            Q[i] += db
+            curvature += c * w[i] * Q[i] * Q[i] if zone[i] > 0 else 0.0
+            largest += Q[i] * Q[i]
+        n_active = _locate(work, problem, c, 1.0, _NEXT + 0 * n)
+        slope = -db * pull if slide else -curvature
+        step = _line_search(work, w, problem, c, slope, curvature, knots)
+        done = step < 0 or largest <= floor * floor
+        step = 1.0 if done else step
+        for j in range(k):
+            x[j] += step * d[j]
+        for i in range(n):
+            Z[i] -= step * Q[i]
+            F[i] += step * (Q[i] - db)
+        b += step * db
+        if done:
+            return b, steps
+        n_active = _locate(work, problem, c, 0.0, _ZONE + 0 * n)
+    return b, MAX_STEPS
+
+
+@jit
+def solve(
+    M: Array, dense: bool, free: bool, targets: Array, w: Array, problems: Array,
+    scale: float, tol: float,
+) -> tuple[Array, Array]:  # fmt: skip
+    """Solve each problem in turn, starting from the answer before.
+
+    Weights must be positive. `free` adds an unpenalised intercept. The optimality conditions are
+    met to `tol * scale` in the units of the targets. Returns one row per problem, holding x, then
+    the intercept, the steps taken and 1 if it converged; and the objective after each round of
+    the last problem, if its loss is bounded.
+    """
+    k, n = M.shape
+    side, wide = min(k, n), 0 if dense or k >= n else k + 1
+    work, small, knots = np.zeros((10, n)), np.zeros((4, k + 1)), np.empty((2, 4 * n))
+    R_rows, gathered = np.empty((side, side)), np.empty((side, 0 if dense else k))
+    R_columns, gram = np.empty((wide, wide)), np.zeros((wide, wide))
+    rows, flags = np.empty(side, np.intp), np.zeros((2, n), np.bool_)
+    x, memo, history = np.zeros(k), np.zeros(4), np.empty(MAX_ROUNDS)
+    answers, peak = np.zeros((len(problems), k + 3)), np.zeros(len(problems))
+    F, U, centre, share, last = work[_F], work[_U], work[_CENTRE], work[_SHARE], work[_LAST]
+    b, trace, rounds = 0.0, 1e-300, 0
+    for j in range(k):
+        if dense:
+            trace += 100 * w[j] * M[j, j]
+        else:
+            for i in range(n):
+                trace += w[i] * M[j, i] * M[j, i]
+    limit = min(1e13 / trace, 1e150)  # beyond this, 1/sigma is lost in the Hessian's rounding
+    for p in range(len(problems)):
+        problem, answer, parent = problems[p], answers[p], int(problems[p, PARENT])
+        if parent >= 0 and peak[parent] <= problem[CAP_LO]:
+            peak[p] = peak[parent]
+            for j in range(k + 3):
+                answer[j] = answers[parent, j]
+            continue
+        t, bend, sigma = targets[int(problem[TARGET])], problem[BEND], problem[SIGMA]
+        share.fill(1.0)
+        steps, converged, rounds = 0, False, 0
+        while rounds < MAX_ROUNDS:
+            converged = False
+            for _ in range(MAX_PROXIMAL):
+                sigma = min(sigma, limit)
+                exact = sigma >= problem[CURVATURE]
+                relax = 0.0 if exact else 1 / sigma
+                c = 1 / (1 / problem[CURVATURE] + relax)
+                for i in range(n):
+                    centre[i] = U[i]
+                    work[_Z, i] = t[i] - F[i] - b + relax * U[i]
+                b, taken = _newton(
+                    M, dense, free, w, problem, c, 1e-4 * tol * scale, x, b, work, small, knots,
+                    R_rows, R_columns, gram, gathered, rows, flags, memo,
+                )  # fmt: skip
+                steps += taken
+                beyond = 0
+                for i in range(n):
+                    beyond += not relax * abs(U[i] - centre[i]) <= tol * scale
+                if beyond == 0 or taken == MAX_STEPS:
+                    converged = taken < MAX_STEPS
+                    break
+                sigma *= 300 if taken == 1 else 8
+            if free and problem[CURVATURE] == np.inf:
+                b = _centre_intercept(work, t, problem, b)
+            if bend == 0:
+                break
+            objective, beyond, ratio = 0.0, 0, problem[CAP_LO] / problem[CAP_HI]
+            for j in range(k):
+                objective += x[j] * (F[j] if dense else x[j]) / 2
+            for i in range(n):
+                r = t[i] - F[i] - b
+                decay = np.exp(-min(2 * bend * max(r, -ratio * r), 100.0))
+                share[i] = 4 * decay / (1 + decay) ** 2
+                objective += w[i] * problem[CAP_HI] / bend * (1 - decay) / (1 + decay)
+                beyond += rounds == 0 or abs(r - last[i]) > 100 * tol * scale
+                last[i] = r
+            history[rounds] = objective
+            rounds += 1
+            if beyond == 0 or not converged:
+                break
+            converged = False
+            if rounds == 1:
+                sigma = 30 * problem[SIGMA]
+        for j in range(k):
+            answer[j] = x[j]
+        answer[k], answer[k + 1], answer[k + 2] = b, steps, converged
+        for i in range(n):  # the steepest slope that the loss would have without its lower cap
+            peak[p] = max(peak[p], -problem[CURVATURE] * (t[i] - F[i] - b))
+    return answers, history[:rounds]
