@@ -1,0 +1,153 @@
+"""Compiled loops that fit subsets of rows. They share a file because they call each other.
+
+A design `Z` has a first column of ones, robustly standardised predictors and, for a regression,
+the response in its last column.
+"""
+
+import numpy as np
+
+from robustreg.solvers.arrays import Array
+from robustreg.solvers.jit import jit
+
+TIES = 1 + 1e-7  # scores this close are kept or dropped together, whatever the rounding
+
+
+@jit
+def select(values: Array, w: Array, share: float) -> float:
+    """The weighted quantile of `weighted.quantile`, in linear time, for use inside loops."""
+    v, u = np.empty(len(w)), np.empty(len(w))
+    n, total, above = 0, 0.0, np.inf
+    for i in range(len(w)):
+        v[n], u[n] = values[i] if values[i] < np.inf else np.inf, w[i]
+        n += w[i] > 0
+        total += w[i]
+    target, slack = share * total, 1e-12 * total
+    while True:
+        a, b, c = v[n // 4], v[n // 2], v[3 * n // 4]
+        pivot = max(min(a, b), min(max(a, b), c))
+        less, most, k = 0.0, 0.0, 0
+        for i in range(n):
+            less += u[i] if v[i] < pivot else 0.0
+            most += u[i] if v[i] <= pivot else 0.0
+        if less > 0 and less >= target - slack:
+            above = pivot
+            for i in range(n):
+                v[k], u[k] = v[i], u[i]
+                k += v[i] < pivot
+        elif most > target + slack:
+            return pivot
+        else:
+            for i in range(n):
+                v[k], u[k] = v[i], u[i]
+                k += v[i] > pivot
+            if most >= target - slack or k == 0:
+                for i in range(k):
+                    above = min(above, v[i])
+                return (pivot + above) / 2 if above < np.inf else pivot
+            target -= most
+        n = k
+
+
+@jit
+def column_spreads(X: Array, w: Array) -> Array:
+    """Rows: median; median absolute deviation; mean absolute deviation; 1 if two-valued."""
+    n, p = X.shape
+    out, column = np.empty((4, p)), np.empty(n)
+    for j in range(p):
+        first = other = X[0, j]
+        two_valued = True
+        for i in range(n):
+            column[i] = X[i, j]
+            if other == first:
+                other = column[i]
+            two_valued &= column[i] == first or column[i] == other
+        centre, total, mass = select(column, w, np.float64(0.5)), 0.0, 0.0
+        for i in range(n):
+            column[i] = abs(column[i] - centre)
+            total += w[i] * column[i]
+            mass += w[i]
+        out[0, j], out[1, j] = centre, select(column, w, np.float64(0.5))
+        out[2, j], out[3, j] = total / mass, two_valued
+    return out
+
+
+@jit
+def whitener(Z: Array, u: Array, ridge: float) -> Array:
+    """The lower triangular T with T (C + ridge I) T' = I, for the mean cross-products C.
+
+    Its last row over its last entry gives the regression of the last column on the others.
+    """
+    n, q = Z.shape
+    mass, m = 0.0, 0
+    for i in range(n):
+        mass += u[i]
+        m += u[i] > 0
+    A, m = np.empty((m, q)), 0
+    for i in range(n):
+        if u[i] > 0:
+            root = np.sqrt(u[i] / mass)
+            for j in range(q):
+                A[m, j] = root * Z[i, j]
+            m += 1
+    C, T = np.dot(A.T, A), np.zeros((q, q))
+    for j in range(q):
+        least = (ridge if j else 0.0) + 1e-14 * C[j, j]
+        pivot = C[j, j] + least
+        T[j, j] = 1.0
+        for k in range(j):
+            entry = 0.0
+            for i in range(k + 1):
+                entry += T[k, i] * C[j, i]
+            pivot -= entry * entry
+            for i in range(k + 1):
+                T[j, i] -= entry * T[k, i]
+        root = 1 / np.sqrt(max(pivot, least))
+        for i in range(j + 1):
+            T[j, i] *= root
+    return T
+
+
+@jit
+def concentrate(
+    Z: Array, w: Array, scores: Array, share: float, ridge: float, regress: bool, steps: int
+) -> Array:
+    """Concentration steps from each row of `scores`, in place; returns the objectives.
+
+    A step fits the rows whose scores are the least `share` of the weight, and scores every row
+    anew: by squared residual if `regress`, else by squared Mahalanobis distance. The objective is
+    the trimmed mean of the squared residuals, or the log determinant of the covariance.
+    """
+    n, q = Z.shape
+    objectives, u, total = np.empty(len(scores)), np.empty(n), 0.0
+    for i in range(n):
+        total += w[i]
+    for s in range(len(scores)):
+        score, objective = scores[s], np.inf
+        for step in range(steps + 1):
+            limit, moved, trimmed = select(score, w, share) * TIES + 1e-18, step == 0, 0.0
+            for i in range(n):
+                kept = w[i] if score[i] <= limit else 0.0
+                moved |= kept != u[i]
+                u[i] = kept
+                trimmed += kept * (score[i] - limit)
+            if regress:
+                objective = limit + trimmed / (share * total)
+            if step == steps or not moved:
+                break
+            T = whitener(Z, u, ridge)
+            if regress:
+                for i in range(n):
+                    residual = 0.0
+                    for j in range(q):
+                        residual += T[q - 1, j] * Z[i, j]
+                    score[i] = (residual / T[q - 1, q - 1]) ** 2
+            else:
+                white, objective = np.dot(T, Z.T), 0.0
+                for i in range(n):
+                    score[i] = 0.0
+                for j in range(1, q):
+                    objective -= 2 * np.log(T[j, j])
+                    for i in range(n):
+                        score[i] += white[j, i] ** 2
+        objectives[s] = objective
+    return objectives
