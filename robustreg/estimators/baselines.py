@@ -161,7 +161,7 @@ class PLS(Regressor):
 
 
 class Huber(Regressor):
-    """scikit-learn's Huber regression with no penalty; the loss turns linear at `epsilon` scales."""
+    """scikit-learn's Huber regression, unpenalised; the loss turns linear at `epsilon` scales."""
 
     _rules = {"epsilon": number("a number >= 1", lambda v: v >= 1)}
 

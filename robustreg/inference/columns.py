@@ -1,0 +1,216 @@
+"""What a column of real data holds: numbers (perhaps written as text), a factor or identifiers."""
+
+import re
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustreg.solvers.arrays import Array
+
+# These mean "missing" among numbers only: "NA" and "None" are ordinary levels of a factor.
+MISSING = frozenset(
+    ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "missing"]
+    + ["-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "?"]
+)
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}([{thousands}'’\s])\d{{3}}(?:\1\d{{3}})*"
+    digits = rf"(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+    return re.compile(rf"[-+−]?(?:{digits}(?:[eE][-+]?\d+)?|[iI]nf)")
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_GAPS = {"−": "-"} | dict.fromkeys("'’ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}")
+_PLAIN = {
+    ".": str.maketrans(_GAPS | {",": None}),
+    ",": str.maketrans(_GAPS | {".": None, ",": "."}),
+}
+_DECORATED = re.compile(r"[-+−(<>≤≥~$€£¥\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%$€£¥)*\s]*")
+_WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d\s?(?:[^\W\d]|[°/])[\w°/]{0,5}")
+_CODE = re.compile(r"0\d+")
+_ID_NAME = re.compile(r"(?i:(?:^|[\W_])u?u?id(?:$|[\W_]))|[a-z]I[dD]$")
+_ROW_NAME = re.compile(
+    r"(?i)unnamed.*|\W*|level_0|index|idx|row[\W_]?(?:names?|num\w*)?s?|n[or]\.?|obs|case|record"
+    r"|subject|patient|serial|key"
+)
+FEW_LEVELS = 12
+
+
+@dataclass(frozen=True)
+class Column:
+    """Floats (NaN where missing) or a factor, and how they were read."""
+
+    values: Any
+    decimal: str | None = None
+    note: str | None = None
+
+    @property
+    def is_factor(self) -> bool:
+        return isinstance(self.values, pd.Categorical)
+
+    @property
+    def missing(self) -> Any:
+        return self.values.codes < 0 if self.is_factor else np.isnan(self.values)
+
+
+def examples(values: Any, most: int = 5) -> str:
+    """The first few values, for a message."""
+    shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in list(values[:most])]
+    return ", ".join(shown) + (f" and {len(values) - most} more" if len(values) > most else "")
+
+
+def read_column(series: pd.Series, name: str) -> Column:
+    """Read a column as numbers or as a factor, and refuse it by name if that would be a guess."""
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype) or dtype.kind == "b":
+        return Column(read_factor(series))
+    if dtype.kind != "O" and dtype.kind not in "US":
+        return read_numbers(series, name)
+    codes, distinct = _distinct(series)
+    kind = pd.api.types.infer_dtype(distinct)
+    if kind in ("date", "datetime", "timedelta"):
+        return read_numbers(series, name)
+    if kind == "boolean" or not _looks_numeric(codes, distinct):
+        return Column(_as_factor(codes, distinct))
+    for value in distinct:
+        if isinstance(value, str) and _CODE.fullmatch(value):
+            raise ValueError(
+                f"Column {name!r} holds text such as {value!r}, which may be a code or a number. "
+                "Wrap it in C() for a factor, or in number() for numbers."
+            )
+    return _as_numbers(codes, distinct, name, None)
+
+
+def read_factor(series: Any) -> pd.Categorical:
+    """Levels in their declared order, or else sorted. Blank text is missing."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return pd.Categorical(series)
+    return _as_factor(*_distinct(series))
+
+
+def read_numbers(series: pd.Series, name: str, decimal: str | None = None) -> Column:
+    """Read a column that must hold numbers. `decimal` settles the decimal mark of text."""
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
+    kind = series.dtype.kind
+    if kind in "fiub":
+        return Column(series.to_numpy(dtype=np.float64, na_value=np.nan))
+    if kind == "c":
+        raise ValueError(f"Column {name!r} holds complex numbers.")
+    held = pd.api.types.infer_dtype(series)
+    if kind == "M" or held in ("date", "datetime"):
+        series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
+        return Column(_days(series), note=f"Column {name!r} is in days since 1970-01-01.")
+    if kind == "m" or held == "timedelta":
+        return Column(_days(pd.to_timedelta(series)), note=f"Column {name!r} is in days.")
+    return _as_numbers(*_distinct(series), name, decimal)
+
+
+def check_not_identifier(column: Column, name: str) -> None:
+    """Refuse a column that `.` swept in, if it names the rows instead of describing them."""
+    if column.is_factor:
+        counts = np.bincount(column.values.codes + 1)[1:]
+        levels, rows = np.count_nonzero(counts), counts.sum()
+        found = levels == rows > 3 or (levels > FEW_LEVELS and 2 * levels > rows)
+        evidence = f"{levels} distinct values in {rows} rows"
+    else:
+        anywhere, unique = _ID_NAME.search(name), _ROW_NAME.fullmatch(name)
+        if not (anywhere or unique):
+            return
+        values = column.values[~column.missing]
+        found = (values == values.round()).all() and (
+            bool(anywhere) or len(np.unique(values)) == len(values)
+        )
+        evidence = "whole numbers under such a name"
+    if found:
+        quoted = name if name.isidentifier() else f"`{name}`"
+        raise ValueError(
+            f"Column {name!r} looks like an identifier ({evidence}), and '.' would make it a "
+            f"predictor. Write '. - {quoted}' to leave it out, or '. + {quoted}' to use it."
+        )
+
+
+def _days(spans: pd.Series) -> Array:
+    return (spans / pd.Timedelta(days=1)).to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _distinct(series: Any) -> tuple[Any, list[Any]]:
+    """Each row's position among the distinct values (-1 if missing), and those values, trimmed."""
+    codes, distinct = pd.factorize(series)
+    return codes, [v.strip() if isinstance(v, str) else v for v in distinct.tolist()]
+
+
+def _as_factor(codes: Any, distinct: list[Any]) -> pd.Categorical:
+    # 2.0 and 2 are one level, as a gap in a column of whole numbers turns them into floats.
+    distinct = [int(v) if isinstance(v, float) and v.is_integer() else v for v in distinct]
+    levels = sorted(set(distinct) - {""}, key=_level_order)
+    position = {level: k for k, level in enumerate(levels)}
+    recode = np.array([position.get(v, -1) for v in distinct] + [-1])
+    return pd.Categorical.from_codes(recode[codes], pd.Index(levels, dtype=object))
+
+
+def _level_order(level: Any) -> tuple[Any, ...]:
+    """Numbers first, then text alphabetically whatever its case."""
+    return (0, level) if isinstance(level, Number) else (1, str(level).casefold(), str(level))
+
+
+def _looks_numeric(codes: Any, distinct: list[Any]) -> bool:
+    """Whether at least half of the distinct values, or of the rows, are meant as numbers."""
+    present = np.array([str(v).lower() not in MISSING for v in distinct], dtype=bool)
+    # A few values such as "10mg" or "1st" are levels; many are measurements.
+    many = len(distinct) > FEW_LEVELS
+    numeric = present & np.array(
+        [
+            bool(_DECORATED.fullmatch(v) or (many and _WITH_UNIT.fullmatch(v)))
+            if isinstance(v, str)
+            else isinstance(v, Number)
+            for v in distinct
+        ],
+        dtype=bool,
+    )
+    counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
+    return bool(2 * numeric.sum() >= present.sum() or 2 * counts @ numeric >= counts @ present)
+
+
+def _as_numbers(codes: Any, distinct: list[Any], name: str, decimal: str | None) -> Column:
+    texts = [str(v) for v in distinct if not isinstance(v, Number)]
+    written = [text for text in texts if text.lower() not in MISSING]
+    mark = _decimal_mark(written, name, decimal)
+    parsed = {text: float(text.translate(_PLAIN[mark or "."])) for text in written}
+    numbers = [v if isinstance(v, Number) else parsed.get(str(v), np.nan) for v in distinct]
+    values = np.array([*numbers, np.nan], dtype=np.float64)[codes]
+    if not texts:
+        return Column(values)
+    how = " with a decimal comma" if mark == "," else ""
+    gaps = [text for text in texts if text and text not in parsed]
+    how += f", and {examples(gaps)} as missing" if gaps else ""
+    return Column(values, mark, f"Text in column {name!r} was read as numbers{how}.")
+
+
+def _decimal_mark(texts: list[str], name: str, decimal: str | None) -> str | None:
+    """The one decimal mark under which every text is a number; None if none has any mark."""
+    marks = decimal or ".,"
+    misfits = {mark: [t for t in texts if not _NUMBER[mark].fullmatch(t)] for mark in marks}
+    fitting = [mark for mark in marks if not misfits[mark]]
+    if not fitting:
+        raise ValueError(
+            f"Column {name!r} cannot be read as numbers because of "
+            f"{examples(min(misfits.values(), key=len))}. Correct the data, or wrap the column "
+            "in C() if it is a factor."
+        )
+    if len(fitting) == 1:
+        return fitting[0]
+    marked = [text for text in texts if "." in text or "," in text]
+    if not marked:
+        return None
+    # Every mark is followed by three digits. A point in every value is an ordinary "%.3f".
+    if all("." in text for text in texts):
+        return "."
+    raise ValueError(
+        f"Column {name!r} is ambiguous: the mark in {marked[0]!r} may separate decimals or "
+        "thousands. Wrap the column in number(..., decimal=',') or number(..., decimal='.')."
+    )
