@@ -18,13 +18,15 @@ class PFCFit:
     """A fit by ldr. The orthonormal rows of `components` span Delta^-1 Gamma.
 
     `dimensions` has the columns loglik, n_parameters, aic and bic, and a row for the fitted
-    dimension or, after `all_dimensions=True`, for each from 0 up to it.
+    dimension or, after `all_dimensions=True`, for each from 0 up to it. `seconds` is the CPU time
+    spent inside R.
     """
 
     components: Array
     eigenvalues: Array
     covariance: Array
     dimensions: pd.DataFrame
+    seconds: float
 
     @property
     def loglik(self) -> float:
@@ -71,7 +73,7 @@ def pfc(
         {name: fit[name] for name in ("loglik", "n_parameters", "aic", "bic")},
         index=pd.RangeIndex(count + 1 - len(fit["loglik"]), count + 1, name="d"),
     )
-    return PFCFit(orient(axes).T, fit["eigenvalues"], fit["delta"], table)
+    return PFCFit(orient(axes).T, fit["eigenvalues"], fit["delta"], table, fit["seconds"])
 
 
 def screen(
@@ -81,4 +83,5 @@ def screen(
     values, y = checked(X, y)
     found = call("ldr", "screen_pfc", X=values, fy=_basis(y, basis, degree, n_slices))
     names = column_names(X)
-    return pd.DataFrame(found, index=[names[int(j) - 1] for j in found.pop("column")])
+    index = [names[int(j) - 1] for j in found["column"]]
+    return pd.DataFrame(found, index=index, columns=["F", "p_value"])

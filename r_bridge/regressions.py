@@ -59,13 +59,17 @@ class KernelSum:
 
 @dataclass(frozen=True)
 class SVMFit:
-    """`coef` is None unless the kernel is linear. `predictions` are R's own, for `X_new`."""
+    """`coef` is None unless the kernel is linear.
+
+    `predictions` are R's own, for `X_new`. `seconds` is the CPU time spent inside R.
+    """
 
     coef: Array | None
     intercept: float
     support: Indices
     curve: KernelSum | None
     predictions: Array | None
+    seconds: float
 
     def predict(self, X: Any) -> Array:
         X = check_array(X, dtype=np.float64)
@@ -105,10 +109,14 @@ def svm(
     centres, weights = (X[support] - x_mean) / x_scale, fit["dual"] * y_scale
     intercept = float(y_mean - y_scale * fit["rho"][0])
     if kernel == "linear":
-        coef = weights @ centres / x_scale
-        return SVMFit(coef, intercept - float(x_mean @ coef), support, None, fit["predictions"])
-    curve = KernelSum({"metric": kernel, **shape}, centres, weights, x_mean, x_scale)
-    return SVMFit(None, intercept, support, curve, fit["predictions"])
+        coef, curve = weights @ centres / x_scale, None
+        intercept -= float(x_mean @ coef)
+    else:
+        coef, curve = (
+            None,
+            KernelSum({"metric": kernel, **shape}, centres, weights, x_mean, x_scale),
+        )
+    return SVMFit(coef, intercept, support, curve, fit["predictions"], fit["seconds"])
 
 
 @dataclass(frozen=True)
@@ -140,7 +148,8 @@ class LmrobFit:
     """An MM fit. `cov` and `table` have the intercept first.
 
     A column that R drops as collinear has a slope of 0 and NaN for its uncertainty. `confidence`
-    and `prediction` hold the columns mean, lower and upper for the rows of `X_new`.
+    and `prediction` hold the columns mean, lower and upper for the rows of `X_new`. `seconds` is
+    the CPU time spent inside R.
     """
 
     coef: Array
@@ -155,6 +164,7 @@ class LmrobFit:
     names: list[Any]
     confidence: pd.DataFrame | None
     prediction: pd.DataFrame | None
+    seconds: float
 
     @property
     def table(self) -> pd.DataFrame:
@@ -203,4 +213,5 @@ def lmrob(
         names=column_names(X),
         confidence=confidence,
         prediction=prediction,
+        seconds=fit["seconds"],
     )

@@ -6,6 +6,7 @@ nothing that a caller passes is ever parsed as R code.
 
 import functools
 import threading
+import time
 import warnings
 from importlib import import_module
 from importlib.resources import files
@@ -83,12 +84,15 @@ def _run(function: str, arguments: dict[str, Any]) -> dict[str, Any]:
         r, guarded = started
         with r.openrlib.rlock:
             given = {name: _to_r(r, value) for name, value in arguments.items()}
-            answer = _from_r(r, guarded(_to_r(r, function), **given))
+            start = time.process_time()
+            returned = guarded(_to_r(r, function), **given)
+            seconds = time.process_time() - start
+            answer = _from_r(r, returned)
     for message in answer["warnings"]:
         warnings.warn(message, RWarning, stacklevel=4)
     if "error" in answer:
         raise RError(answer["error"][0])
-    return answer["value"]
+    return {**answer["value"], "seconds": seconds}
 
 
 @functools.cache
@@ -102,7 +106,10 @@ def require(package: str) -> str:
 
 
 def call(package: str, function: str, **arguments: Any) -> dict[str, Any]:
-    """Run a function of calls.R that needs the package. Numbers come back as numpy arrays."""
+    """Run a function of calls.R that needs the package.
+
+    Numbers come back as numpy arrays. The entry "seconds" is the CPU time spent inside R.
+    """
     require(package)
     return _run(function, arguments)
 

@@ -75,14 +75,21 @@ def _greedy_subsets(roots: Roots, pool: Array, d: int) -> list[Array]:
     return [pool[:, subset] for subset in sorted(subsets)]
 
 
+def _grown(roots: Roots, G: Array) -> Array:
+    """G and the best eigenvector of S within its complement, which cannot raise the objective."""
+    G0 = np.linalg.qr(G, mode="complete")[0][:, G.shape[1] :]
+    pool = np.linalg.svd(G0 / roots[1].diagonal()[:, None], full_matrices=False)[2] @ G0.T
+    return min((np.column_stack([G, g]) for g in pool), key=lambda G: _objective(roots, G))
+
+
 def envelope(
-    variances: Array, residual_root: Array, guesses: list[Array]
+    variances: Array, residual_root: Array, guesses: list[Array], smaller: Array
 ) -> tuple[float, Array, bool]:
     """The least objective found, its G, and whether that passed the optimality test.
 
     The coordinates are principal axes, so that S = diag(variances). The objective has local
-    minima: the search starts from each of the orthonormal `guesses`, and from the best sets of
-    eigenvectors of S and of S_res.
+    minima: the search starts from each of the orthonormal `guesses`, from the best sets of
+    eigenvectors of S and of S_res, and from the solution one dimension `smaller`.
     """
     p, d = guesses[0].shape
     roots = residual_root, np.diag(variances**-0.5)
@@ -92,6 +99,7 @@ def envelope(
         pools = np.eye(p), np.linalg.svd(residual_root)[2].T
         subsets = [G for pool in pools for G in _greedy_subsets(roots, pool, d)]
         subsets.sort(key=lambda G: _objective(roots, G))
-        ends = [_descend(roots, G) for G in guesses + subsets[:_POLISHED_STARTS]]
+        starts = [*guesses, _grown(roots, smaller), *subsets[:_POLISHED_STARTS]]
+        ends = [_descend(roots, G) for G in starts]
         value, G, converged = min(ends, key=lambda end: end[0] - 1e-9 * end[2])
     return value + float(np.log(variances).sum()), G, converged

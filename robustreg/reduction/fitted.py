@@ -25,7 +25,8 @@ class Solution(NamedTuple):
 
     eigenvalues: Array
     axes: Array  # p x d, orthonormal, spanning the reduction
-    slopes: Array  # the fitted mean of X is (orthonormal basis) @ slopes
+    signals: Array  # k x d: the fitted mean of X is (orthonormal basis) @ signals @ patterns
+    patterns: Array  # d x p
     log_det: float  # of Delta, within the space in which X varies
     converged: bool = True
 
@@ -49,6 +50,7 @@ class InverseRegression:
 
     def __init__(self, Xc: Array, F: Array, w: Array) -> None:
         self.Xc, self.F, self.w = Xc, F, w
+        self._solved: dict[tuple[str, int | None], Solution] = {}
         variances, axes = spectrum(F, w, mixed_units=False)
         self.whitener = axes / np.sqrt(variances)  # F @ whitener is an orthonormal basis
         self.slopes = self.whitener.T.dot((F.T * w).dot(Xc)) / w.sum()  # S_fit = slopes' slopes
@@ -69,22 +71,18 @@ class InverseRegression:
     def canonical(self) -> tuple[Array, Array, Array]:
         """Canonical correlations of X and the basis, as singular triplets in whitened X."""
         variances, axes = self.principal
-        U, correlations, V = _leading(self.slopes @ axes / np.sqrt(variances), None)
-        needed = len(variances) + len(self.slopes) + 1
-        if len(correlations) and correlations[0] > 1 - 1e-6:
-            kept = np.flatnonzero(self.w)
-            for rows in (kept[: 4 * needed], kept):  # the first few rows nearly always settle it
-                distinct = len(np.unique(np.hstack([self.Xc[rows], self.F[rows]]), axis=0))
-                if distinct >= needed:
-                    break
-            else:
-                raise ValueError(
-                    "The structures 'unstr' and 'unstr2' estimate a full error covariance, which "
-                    f"is singular here: {self.Xc.shape[1]} predictors and {len(self.slopes)} "
-                    f"basis functions need more distinct rows than their sum, and there are "
-                    f"{distinct}. Use structure='iso' or 'aniso', or fewer predictors."
-                )
-        return U, correlations, V
+        return _leading(self.slopes @ axes / np.sqrt(variances), None)
+
+    @cached_property
+    def supports_full_covariance(self) -> bool:
+        """False if S_res is singular for lack of distinct rows, rather than by an exact fit."""
+        if not (self.canonical[1] > 1 - 1e-6).any():
+            return True
+        needed, kept = len(self.principal[0]) + len(self.slopes) + 1, np.flatnonzero(self.w)
+        return len(kept) >= needed and any(
+            len(np.unique(np.hstack([self.Xc[rows], self.F[rows]]), axis=0)) >= needed
+            for rows in (kept[: 4 * needed], kept)  # the first few rows nearly always settle it
+        )
 
     def dimension(self, structure: str) -> int:
         """The number of dimensions in which the model lets X vary."""
@@ -92,19 +90,24 @@ class InverseRegression:
             return int(np.count_nonzero(self.variances))
         return len(self.principal[0])
 
+    def unexplained(self, signals: Array, patterns: Array) -> Array:
+        """Each predictor's variance about a fitted mean."""
+        return self.residual_variances + ((self.slopes - signals @ patterns) ** 2).sum(axis=0)
+
     def solve(self, structure: str, d: int | None = None) -> Solution:
         """The maximum-likelihood solution with d components, or as many as there are."""
         if structure not in STRUCTURES:
             choices = ", ".join(map(repr, STRUCTURES))
             raise ValueError(f"structure must be one of {choices}; got {structure!r}.")
-        solution: Solution = getattr(self, f"_{structure}")(d)
-        return solution
+        if (structure, d) not in self._solved:
+            self._solved[structure, d] = getattr(self, f"_{structure}")(d)
+        return self._solved[structure, d]
 
     def _iso(self, d: int | None) -> Solution:
         U, s, V = _leading(self.slopes, d)
-        slopes, p = U * s @ V.T, self.dimension("iso")
-        unexplained = self.residual_variances.sum() + ((self.slopes - slopes) ** 2).sum()
-        return Solution(s * s, orient(V), slopes, p * float(np.log(unexplained / p)) if p else 0.0)
+        patterns, p = U.T @ self.slopes, self.dimension("iso")
+        log_det = p * float(np.log(self.unexplained(U, patterns).sum() / p)) if p else 0.0
+        return Solution(s * s, orient(V), U, patterns, log_det)
 
     def _aniso(self, d: int | None) -> Solution:
         starts = [self.residual_variances]
@@ -115,18 +118,25 @@ class InverseRegression:
     def _alternate(self, delta: Array, d: int | None) -> Solution:
         """Update the mean and the diagonal Delta in turn; each step raises the likelihood."""
         constant = self.variances == 0
-        delta, floor = delta + constant, self.residual_variances + constant
+        delta = delta + constant
         for _ in range(_MAX_ROUNDS):
             scale = np.sqrt(delta)
             U, s, V = _leading(self.slopes / scale, d)
-            slopes = U @ (U.T @ self.slopes)
-            previous, delta = delta, floor + ((self.slopes - slopes) ** 2).sum(axis=0)
+            patterns = U.T @ self.slopes
+            previous, delta = delta, self.unexplained(U, patterns) + constant
             if converged := bool(np.abs(delta / previous - 1).max() < 1e-11):
                 break
         axes = _orthonormal(V * (~constant / scale)[:, None])
-        return Solution(s * s, axes, slopes, float(np.log(delta).sum()), converged)
+        return Solution(s * s, axes, U, patterns, float(np.log(delta).sum()), converged)
 
     def _unstr(self, d: int | None) -> Solution:
+        if not self.supports_full_covariance:
+            raise ValueError(
+                "The structures 'unstr' and 'unstr2' estimate a full error covariance, which is "
+                "singular unless there are more distinct rows than predictors and basis functions "
+                f"together ({self.Xc.shape[1]} + {len(self.slopes)} here). Use structure='iso' or "
+                "'aniso', or fewer predictors."
+            )
         variances, axes = self.principal
         U, correlations, V = self.canonical
         U, explained = U[:, :d], correlations[:d] ** 2
@@ -134,7 +144,8 @@ class InverseRegression:
         return Solution(
             explained / unexplained,
             _orthonormal(axes @ (V[:, :d] / np.sqrt(variances)[:, None])),
-            U @ (U.T @ self.slopes),
+            U,
+            U.T @ self.slopes,
             float(np.log(variances).sum() + np.log(unexplained).sum()),
         )
 
@@ -147,14 +158,12 @@ class InverseRegression:
         _, correlations, V = self.canonical
         shrink = 1 - np.sqrt(np.maximum(1 - correlations**2, EXACT))
         residual_root = (np.eye(len(V)) - V * shrink @ V.T) * np.sqrt(variances)
-        guesses = [axes.T @ free.axes, svd(free.slopes @ axes)[2][:d].T]
-        if d > 1:  # growing the previous solution makes the likelihood rise with d
-            smaller = self._unstr2(d - 1).axes
-            guesses.append(np.linalg.qr(axes.T @ np.hstack([smaller, free.axes]))[0][:, :d])
-        log_det, G, converged = envelope(variances, residual_root, guesses)
+        guesses = [axes.T @ free.axes, np.linalg.qr(axes.T @ free.patterns.T)[0]]
+        smaller = axes.T @ self.solve("unstr2", d - 1).axes
+        log_det, G, converged = envelope(variances, residual_root, guesses, smaller)
         G = axes @ G
         _, s, turn = svd(self.slopes @ G)
-        return Solution(s * s, orient(G @ turn.T), self.slopes @ G @ G.T, log_det, converged)
+        return Solution(s * s, orient(G @ turn.T), self.slopes @ G, G.T, log_det, converged)
 
 
 def fitted_axes(
