@@ -69,6 +69,7 @@ class Coding:
         self.blocks: list[Block] = []
         self.names: list[str] = []
         self.terms: dict[str, slice] = {}
+        self.variables: dict[str, tuple[Variable, ...]] = {}
         labels = _labels(terms, self.factors)
         spanned: set[frozenset[Variable]] = {frozenset()}
         for term in terms:
@@ -85,7 +86,10 @@ class Coding:
                     )
                 self.names += [":".join(reversed(names)) for names in product(*reversed(parts))]
                 self.blocks.append(block)
-            self.terms[":".join(labels[v] for v in term)] = slice(start, len(self.names))
+            label = ":".join(labels[variable] for variable in term)
+            self.terms[label], self.variables[label] = slice(start, len(self.names)), term
+        if not self.names:
+            raise ValueError("No predictor is left: every factor has a single level.")
 
     def _suffixes(self, variable: Variable, full: bool, values: Values) -> list[str]:
         if variable in self.factors:

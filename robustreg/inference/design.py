@@ -1,7 +1,9 @@
 """From a formula and a data frame to the arrays that methods are fitted on."""
 
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,8 @@ from robustreg.solvers.arrays import Array, Indices, Mask
 class Design:
     """The complete rows of positive weight, as arrays. X has no column for the intercept.
 
-    `index` labels the rows used and `dropped` those that had missing values.
+    `labels` is the index of the data, `positions` picks the rows used from it, and `dropped`
+    labels those that had missing values.
     """
 
     formula: str
@@ -31,12 +34,19 @@ class Design:
     y: Array = field(repr=False)
     w: Array = field(repr=False)
     groups: Indices | None = field(repr=False)
-    index: pd.Index = field(repr=False)
+    labels: pd.Index = field(repr=False)
+    positions: Indices = field(repr=False)
     dropped: pd.Index = field(repr=False)
     notes: list[str] = field(repr=False)
     coding: Coding = field(repr=False)
+    values: Values = field(repr=False)
     states: dict[Variable, State] = field(repr=False)
     kinds: dict[str, str] = field(repr=False)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The labels of the rows used."""
+        return self.labels if len(self.labels) == len(self.y) else self.labels[self.positions]
 
     @property
     def names(self) -> list[str]:
@@ -49,11 +59,46 @@ class Design:
         return self.coding.terms
 
     def take(self, rows: Mask) -> "Design":
-        """The same columns on some of the rows."""
-        _check_rows(int(rows.sum()), "")
-        groups = None if self.groups is None else self.groups[rows]
-        X, y, w, index = self.X[rows], self.y[rows], self.w[rows], self.index[rows]
-        return replace(self, X=X, y=y, w=w, groups=groups, index=index)
+        """Some of the rows. Transforms keep what they learnt; levels with no row left go."""
+        n_rows = int(rows.sum())
+        _check_rows(n_rows, "")
+        values = {
+            variable: replace(v, values=v.values[rows]) if isinstance(v, Coded) else v[rows]
+            for variable, v in self.values.items()
+        }
+        coding = Coding(list(self.coding.variables.values()), values, n_rows)
+        X = coding.matrix(values, n_rows)
+        return replace(
+            self,
+            X=X,
+            y=self.y[rows],
+            w=self.w[rows],
+            groups=None if self.groups is None else group_codes(self.groups[rows], n_rows),
+            positions=self.positions[rows],
+            coding=coding,
+            values=_detached(values, coding, X),
+        )
+
+    def select(self, chosen: Any) -> Mask:
+        """Which of the rows used are among the given labels, or true in the given mask."""
+        if not pd.api.types.is_list_like(chosen) or (
+            isinstance(chosen, tuple) and self.labels.nlevels > 1
+        ):
+            chosen = [chosen]
+        if pd.api.types.infer_dtype(chosen) == "boolean":
+            if isinstance(chosen, pd.Series) and self.labels.is_unique:
+                return self.select(chosen.index[chosen.to_numpy(dtype=bool, na_value=False)])
+            mask = np.asarray(chosen, dtype=bool)
+            if len(mask) not in (len(self.y), len(self.labels)):
+                raise ValueError(f"The mask has {len(mask)} entries for {len(self.labels)} rows.")
+            return mask if len(mask) == len(self.y) else mask[self.positions]
+        wanted = pd.Index(list(chosen))
+        if len(unknown := wanted[~wanted.isin(self.labels)]):
+            raise ValueError(f"The data have no rows labelled {examples(unknown)}.")
+        rows = self.index.isin(wanted)
+        if not self.index[rows].is_unique:
+            raise ValueError("Several rows share one of these labels; pass a boolean mask instead.")
+        return rows
 
     def encode(self, new: Any) -> tuple[Array, pd.Index]:
         """X for new rows, matched by column name, and their labels. Incomplete rows are NaN."""
@@ -164,8 +209,7 @@ def build_design(formula: str, data: Any, weights: Any = None, groups: Any = Non
 
     values = _evaluate(predictors, columns, used, frame.index)
     coding = Coding(parsed.terms, values, n_rows)
-    if not coding.names:
-        raise ValueError("No predictor is left: every factor has a single level.")
+    X = coding.matrix(values, n_rows)
     notes = [column.note for column in columns.values() if column.note] + [where] * bool(where)
     single = [label for label, part in coding.terms.items() if part.start == part.stop]
     notes += [f"Left out, having a single level: {examples(single)}."] * bool(single)
@@ -177,14 +221,16 @@ def build_design(formula: str, data: Any, weights: Any = None, groups: Any = Non
     return Design(
         formula=formula,
         response=parsed.response.label,
-        X=coding.matrix(values, n_rows),
+        X=X,
         y=_response(parsed.response, columns, used, frame.index),
         w=w[used],
         groups=None if labels is None else group_codes(labels[used], n_rows),
-        index=frame.index if n_rows == len(frame) else frame.index[used],
+        labels=frame.index,
+        positions=np.flatnonzero(used),
         dropped=frame.index[missing],
         notes=notes,
         coding=coding,
+        values=_detached(values, coding, X),
         states=predictors,
         kinds=kinds,
     )
@@ -200,6 +246,19 @@ def _declared(variables: list[Variable]) -> dict[str, str | None]:
     return {
         name: "factor" if kinds == {"factor"} else max(kinds - {"factor"}) or None
         for name, kinds in uses.items()
+    }
+
+
+def _detached(values: Values, coding: Coding, X: Array) -> Values:
+    """Values that share no memory with the user's data: views of X where it holds them."""
+    alone = {
+        term[0]: coding.terms[label] for label, term in coding.variables.items() if not term[1:]
+    }
+    return {
+        variable: X[:, alone[variable]].reshape(value.shape)
+        if variable in alone and not isinstance(value, Coded)
+        else deepcopy(value)
+        for variable, value in values.items()
     }
 
 

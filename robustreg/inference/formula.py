@@ -196,7 +196,8 @@ def parse(formula: str, names: Sequence[str], aside: Collection[str] = ()) -> Fo
 
 def _check_size(words: list[str], n_swept: int, reader: _Reader) -> None:
     """Refuse crossings that would take minutes to expand."""
-    sizes, opened = [0], []  # variables seen before each word, and the open brackets
+    sizes = [0]  # the variables seen before each word
+    opened: list[int] = []
     for k, word in enumerate(words):
         sizes.append(sizes[-1] + (n_swept if word == "." else word.startswith("v")))
         start = opened.pop() if word == ")" and opened else k
