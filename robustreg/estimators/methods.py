@@ -111,7 +111,7 @@ def _class_named(name: str) -> type:
     return _BASELINES.get(key) or getattr(robustreg, _CLASSES[key])
 
 
-def _repeated_rows(w: Array) -> Indices:
+def repeated_rows(w: Array) -> Indices:
     counts = w.astype(np.intp)
     if (counts != w).any():
         raise ValueError(
@@ -124,7 +124,7 @@ def _repeated_rows(w: Array) -> Indices:
 def _fit_function(
     function: Callable[..., Any], X: Array, y: Array, w: Array, groups: Indices | None
 ) -> Fit:
-    rows = _repeated_rows(w)
+    rows = repeated_rows(w)
     answer = function(X[rows], y[rows])
     if not isinstance(answer, Mapping) or "coef" not in answer:
         raise TypeError("A function used as a method must return a mapping with the key 'coef'.")
@@ -141,7 +141,7 @@ def _fit_foreign(estimator: Any, X: Array, y: Array, w: Array, groups: Indices |
         if has_fit_parameter(model, "sample_weight"):
             options["sample_weight"] = w[rows]
         else:
-            rows = _repeated_rows(w)
+            rows = repeated_rows(w)
     X = X[rows]
     centre, step = X.mean(axis=0), X.std(axis=0)
     sample = X[:: max(len(X) // 50, 1)].copy()
