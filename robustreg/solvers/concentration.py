@@ -10,10 +10,9 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from robustreg.solvers.arrays import Array, Indices, Mask
-from robustreg.solvers.subsets import TIES, column_spreads, concentrate, select, whitener
+from robustreg.solvers.subsets import RIDGE, TIES, column_spreads, concentrate, select, whitener
 from robustreg.solvers.weighted import MAD_TO_SD
 
-RIDGE = 1e-12  # keeps singular subsets solvable without moving any other fit
 REACH = 1e30  # standardised values are clipped here, so that their squares stay finite
 
 
@@ -46,9 +45,9 @@ def with_ones(*blocks: Array) -> Array:
     return np.ascontiguousarray(np.column_stack([np.ones(len(blocks[0])), *blocks]))
 
 
-def thin(Z: Array, w: Array) -> tuple[Indices, Array]:
+def thin(Z: Array, w: Array, p: int) -> tuple[Indices, Array]:
     """Rows and weights of a systematic sample, by distance from the centre, to search on."""
-    size = 1000 + 15 * Z.shape[1]
+    size = 1000 + 15 * p
     if w.sum() <= size:
         return np.arange(len(w)), w
     order = np.einsum("ij,ij,j->i", Z, Z, np.sqrt(2 + np.arange(Z.shape[1]))).argsort()
@@ -96,7 +95,7 @@ def squared_distances(Z: Array, w: Array) -> Array:
         scores = spherical_scores(Z, w, min(count, 10))
         rest = np.einsum("ij,ij->i", Z, Z) - np.einsum("ij,ij->i", scores, scores)
         Z = standardize(np.column_stack([scores, np.cbrt(rest.clip(1e-6))]), w)[0]
-    rows, u = thin(Z, w)
+    rows, u = thin(Z, w, Z.shape[1])
     D, ridge = with_ones(Z), 0.01 + 0.1 * Z.shape[1] / u.sum()
     sample = D[rows]
     starts = np.array(_scatter_starts(Z[rows], u)[0])
@@ -136,14 +135,17 @@ def robust_distances(X: Array, w: Array) -> Array:
     return np.sqrt(squared * chdtri(continuous.sum(), 0.5) / (typical or 1.0))
 
 
-def trimmed_candidates(D: Array, w: Array, share: float, extra: list[Array], count: int) -> Array:
+def trimmed_candidates(
+    D: Array, w: Array, share: float, plain: Mask, extra: list[Array], count: int
+) -> Array:
     """Squared residuals of the best `count` local minima of the trimmed sum of squares.
 
-    D is a design with the response last; `extra` holds further starts, as scores of the rows.
+    D is a design with the response last. Starts come from the scatter of its `plain` columns,
+    from least squares, and from `extra`, which holds scores of the rows.
     """
-    starts, scores = _scatter_starts(D[:, 1:], w)
+    starts, scores = _scatter_starts(D.compress(plain, axis=1), w)
     joint = np.array(starts)
-    concentrate(D, w, joint, 0.55, 0.01, False, 3)
+    concentrate(with_ones(D.compress(plain, axis=1)), w, joint, 0.55, 0.01, False, 3)
     residuals = D @ whitener(D, w, RIDGE)[-1]
     sides = [v - v.min() for u in (residuals, *scores.T[:2]) for v in (u, -u)]
     found = np.array([*starts, *joint, D[:, -1] ** 2, residuals**2, *extra, *sides])
@@ -166,11 +168,13 @@ def trimmed_regression(X: Array, y: Array, w: Array, coverage: float = 0.5) -> T
     Z, centre, spread, continuous = standardize(np.column_stack([X, y])[used], u)
     n, p = u.sum(), X.shape[1]
     share = min(1.0, max(coverage, (n + p + 2) / (2 * n)))
-    D, (rows, counts) = with_ones(Z), thin(Z, u)
+    D, (rows, counts) = with_ones(Z), thin(Z, u, p)
     continuous[-1] = False
     bulk = Z[rows].compress(continuous, axis=1)
     extra = [squared_distances(bulk, counts)] if continuous.any() else []
-    squares = trimmed_candidates(D[rows], counts, share, extra, 3)[:1]
+    squares = trimmed_candidates(
+        D[rows], counts, share, np.r_[False, continuous[:-1], True], extra, 3
+    )[:1]
     if counts is not u:
         kept = counts * (squares[0] <= select(squares[0], counts, share))
         squares = (whitener(D[rows], kept, RIDGE)[-1:] @ D.T) ** 2

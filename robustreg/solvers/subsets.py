@@ -4,11 +4,14 @@ A design `Z` has a first column of ones, robustly standardised predictors and, f
 the response in its last column.
 """
 
+from math import lgamma
+
 import numpy as np
 
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.jit import jit
 
+RIDGE = 1e-12  # keeps singular subsets solvable without moving any other fit
 TIES = 1 + 1e-7  # scores this close are kept or dropped together, whatever the rounding
 
 
@@ -151,3 +154,71 @@ def concentrate(
                         score[i] += white[j, i] ** 2
         objectives[s] = objective
     return objectives
+
+
+@jit
+def studentize(Z: Array, u: Array, ridge: float) -> tuple[Array, Array, float, float]:
+    """Least squares under weights `u`, judging each row as if it had been left out.
+
+    Returns the prediction errors over their SDs (in units of the errors' SD), the leverages per
+    unit of weight, the residual sum of squares and its degrees of freedom.
+    """
+    n, q = Z.shape
+    T = whitener(Z, u, ridge)
+    white, t, h, mass = np.dot(T, Z.T), np.empty(n), np.zeros(n), 0.0
+    for i in range(n):
+        mass += u[i]
+    for j in range(q - 1):
+        for i in range(n):
+            h[i] += white[j, i] ** 2 / mass
+    rss, df = 0.0, mass
+    for i in range(n):
+        residual, rest = white[q - 1, i] / T[q - 1, q - 1], max(1 - u[i] * h[i], 0.0)
+        t[i] = residual / np.sqrt(rest * (rest + h[i])) if rest > 1e-7 else 0.0
+        rss += u[i] * residual**2
+        df -= u[i] * h[i]
+    return t, h, rss, df
+
+
+@jit
+def settle(Z: Array, w: Array, u: Array, boost: float, floor: float) -> tuple[Array, float, float]:
+    """Refit and keep the rows within 2.7 scales until the kept weights `u` stop changing.
+
+    `boost` widens the first cut, and the scale never falls below `floor`. Returns the studentised
+    errors, the scale, and the cost of describing the data as normal errors plus outliers: about
+    minus the log-likelihood, with a bounded charge for each outlier that is least in a cluster.
+    """
+    n = len(w)
+    for step in range(41):
+        t, h, rss, df = studentize(Z, u, np.float64(RIDGE))
+        df = max(df, 1e-3)
+        scale = max(np.sqrt(rss / df / 0.95), floor)
+        cut = 2.7 * (1 + 2 / df + 8 / (df * df)) * scale * (1.0 if step else boost)
+        moved, newcomer = False, -1
+        if step == 40:
+            break
+        for i in range(n):
+            kept = w[i] if abs(t[i]) <= cut else 0.0
+            if kept > 0 and u[i] == 0 and h[i] > 1e7:  # nothing can judge it: one at a time
+                if newcomer < 0 or abs(t[i]) < abs(t[newcomer]):
+                    newcomer = i
+            else:
+                moved |= kept != u[i]
+                u[i] = kept
+        if newcomer >= 0:
+            u[newcomer] = w[newcomer]
+        elif not moved and (step > 0 or boost == 1):
+            break
+    out, total, lost = np.empty(n), 0.0, 0.0
+    for i in range(n):
+        out[i] = w[i] - u[i]
+        total += w[i]
+        lost += out[i]
+    cost = (df + lost) * np.log(scale)
+    if lost > 0:
+        centre = select(t, out, np.float64(0.5))
+        cost += lgamma(total + 1) - lgamma(lost + 1) - lgamma(total - lost + 1) + 3 + 8 / df
+        for i in range(n):
+            if out[i] > 0:
+                cost += out[i] * min(3.0, np.log(1 + ((t[i] - centre) / scale) ** 2 / 2))
+    return t, scale, cost
