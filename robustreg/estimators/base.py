@@ -60,7 +60,8 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def fitter(self) -> Fitter:
         """Check the parameters once, and return the array-level fit for repeated use."""
-        check_values(type(self).__name__, vars(self), self._rules)
+        for owner in type(self).__mro__:  # each class states the rules for its own parameters
+            check_values(type(self).__name__, vars(self), vars(owner).get("_rules", {}))
         return self._fitter()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:

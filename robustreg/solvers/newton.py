@@ -19,8 +19,9 @@ from robustreg.solvers.arrays import Array, Indices, Mask
 from robustreg.solvers.jit import jit
 
 # The columns of a table of problems. TARGET is a row of the targets. SIGMA starts the proximal
-# loop. BEND > 0 replaces the loss L by tanh(BEND L / CAP_HI) CAP_HI / BEND. PARENT >= 0 names an
-# earlier problem that differs only by a larger CAP_LO, whose answer may serve again.
+# loop; 0 derives it from the caps. BEND > 0 replaces the loss L by tanh(BEND L / CAP_HI) CAP_HI /
+# BEND. PARENT >= 0 names an earlier problem without a tube that differs only by a larger CAP_LO,
+# whose answer may serve again.
 TARGET, TUBE_LO, TUBE_HI, CAP_LO, CAP_HI, CURVATURE, SIGMA, BEND, PARENT = range(9)
 
 MAX_STEPS, MAX_PROXIMAL, MAX_ROUNDS = 1000, 300, 1000
@@ -408,7 +409,8 @@ def solve(
             for j in range(k + 3):
                 answer[j] = answers[parent, j]
             continue
-        t, bend, sigma = targets[int(problem[TARGET])], problem[BEND], problem[SIGMA]
+        t, bend = targets[int(problem[TARGET])], problem[BEND]
+        sigma = start = problem[SIGMA] or 3 * max(problem[CAP_LO], problem[CAP_HI]) / scale
         share.fill(1.0)
         steps, converged, rounds = 0, False, 0
         while rounds < MAX_ROUNDS:
@@ -453,7 +455,7 @@ def solve(
                 break
             converged = False
             if rounds == 1:
-                sigma = 30 * problem[SIGMA]
+                sigma = 30 * start
         for j in range(k):
             answer[j] = x[j]
         answer[k], answer[k + 1], answer[k + 2] = b, steps, converged

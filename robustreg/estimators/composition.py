@@ -1,0 +1,220 @@
+"""A model as features x loss. Scaling, tuning and fitting are written once for all of them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import product
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+
+from robustreg.estimators import tuning
+from robustreg.estimators.base import Fit, Fitter, Regressor
+from robustreg.estimators.folds import CV, merge_rows
+from robustreg.estimators.parameters import BOOLEAN, NONE, Rule, is_list, number
+from robustreg.estimators.scaling import Units, standardise
+from robustreg.solvers.arrays import Array, Indices
+from robustreg.solvers.losses import Grid, Loss
+from robustreg.solvers.spaces import Space
+from robustreg.solvers.weighted import median, robust_scale
+
+Choices = Mapping[str, list[Any]]
+_SEARCH_TOL = 1e-7
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def as_list(value: Any) -> list[Any]:
+    values = value if is_list(value) else [value]
+    return [each.item() if isinstance(each, np.generic) else each for each in values]
+
+
+@dataclass(frozen=True)
+class Range:
+    """What "auto" searches, in standard units, and the power of y's unit that the values carry.
+
+    The values run from the simplest fit to the most flexible, which suits warm starts and ties.
+    """
+
+    values: tuple[float, ...]
+    power: int = 0
+
+    def resolve(self, value: Any, y_scale: float) -> Array:
+        if is_auto(value):
+            return np.array(self.values) * y_scale**self.power
+        listed = np.unique(np.asarray(value, dtype=np.float64))
+        return listed[::-1] if self.values[0] > self.values[-1] else listed
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Composed(Regressor):
+    """A subclass supplies the features (`_choices`, `_spaces`) and the loss (`_ranges`, `_loss`)."""
+
+    standardize: bool = True
+    cv: Any = None
+    n_jobs: int | None = None
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "standardize": BOOLEAN,
+        "cv": NONE | CV,
+        "n_jobs": NONE | number("a non-zero integer", lambda v: isinstance(v, Integral) and v != 0),
+    }
+
+    def _ranges(self) -> dict[str, Range]:
+        """The loss's tuning parameters, outermost loop first."""
+        return {}
+
+    def _loss(self, grid: Grid) -> Loss:
+        raise NotImplementedError
+
+    def _is_linear(self) -> bool:
+        return True
+
+    def _centres(self, loss: Loss) -> bool:
+        """Whether X is centred even when it is not standardised."""
+        return True
+
+    def _choices(self, X: Array, w: Array) -> Choices:
+        """The values of the features' tuning parameters."""
+        raise NotImplementedError
+
+    def _spaces(
+        self, X: Array, y: Array, w: Array, choices: Choices
+    ) -> Iterator[Space | Exception]:
+        """The features for each combination of the choices, or the reason why there are none."""
+        raise NotImplementedError
+
+    def _effort(self, p: int) -> tuple[int, int]:
+        """By default, the most rows to tune on and the rows beyond which one fold is enough."""
+        return 20_000, 500_000 // p
+
+    def _describe(self, space: Space, units: Units, w: Array) -> dict[str, Any]:
+        """Attributes of a fit that are particular to its features."""
+        return {}
+
+    def _solve(self, loss: Loss, X: Array, y: Array, w: Array, choices: Choices) -> tuple[Any, Any]:
+        """The space and the path of a single setting."""
+        space = next(self._spaces(X, y, w, choices))
+        if isinstance(space, Exception):
+            raise space
+        return space, loss.solve(space, y, w)
+
+    def _fitter(self) -> Fitter:
+        return _Plan(self)
+
+
+class _Plan:
+    """The array-level fit of a `Composed` estimator, with all that does not depend on the data."""
+
+    def __init__(self, model: Composed) -> None:
+        self.model = type(model)(**model.get_params(deep=False))  # safe from later set_params
+        self.ranges = model._ranges()
+        self.cv = model.cv
+        if isinstance(self.cv, Iterator):  # splits that can be read only once
+            self.cv = list(self.cv)
+        automatic = any(is_auto(getattr(model, name)) for name in self.ranges)
+        self.needs_y_scale = automatic and not model.standardize
+
+    def _grid(self, y_scale: float) -> Grid:
+        return {
+            name: allowed.resolve(getattr(self.model, name), y_scale)
+            for name, allowed in self.ranges.items()
+        }
+
+    @cached_property
+    def standard(self) -> tuple[Grid, Loss]:
+        grid = self._grid(1.0)
+        return grid, self.model._loss(grid)
+
+    def __call__(self, X: Array, y: Array, w: Array, groups: Indices | None = None) -> Fit:
+        if self.needs_y_scale:
+            grid = self._grid(robust_scale(y - median(y, w), w) or 1.0)
+            loss = self.model._loss(grid)
+        else:
+            grid, loss = self.standard
+        choices = self.model._choices(X, w)
+        options = {**choices, **{name: values.tolist() for name, values in grid.items()}}
+        if all(len(values) == 1 for values in options.values()):
+            fit = self._fit(X, y, w, choices, loss)
+            fit.params = {name: values[0] for name, values in options.items()}
+            return fit
+        shape = [len(values) for values in options.values()]
+        score, best = self._search(X, y, w, groups, choices, loss, int(np.prod(shape)))
+        places = dict(zip(options, np.indices(shape).reshape(len(shape), -1), strict=True))
+        params = {name: options[name][places[name][best]] for name in options}
+        loss = self.model._loss({name: np.array([params[name]]) for name in grid})
+        fit = self._fit(X, y, w, {name: [params[name]] for name in choices}, loss)
+        searched = [name for name, values in options.items() if len(values) > 1]
+        table = {name: np.array(options[name])[places[name]] for name in searched}
+        fit.params, fit.extras["cv_results"] = params, {**table, "score": score}
+        return fit
+
+    def _fit(self, X: Array, y: Array, w: Array, choices: Choices, loss: Loss) -> Fit:
+        model = self.model
+        if not model._is_linear():  # one order of the rows gives one choice of centres
+            rows, w = merge_rows(X, y, w)
+            X, y = X[rows], y[rows]
+        elif not w.all():
+            X, y, w = X[w > 0], y[w > 0], w[w > 0]
+        units, X, y = standardise(X, y, w, model.standardize, model._centres(loss))
+        space, path = model._solve(loss, X, y, w, choices)
+        fit = units.restore(space, path)
+        fit.extras = path.extras | model._describe(space, units, w)
+        if "scale" in fit.extras:
+            fit.extras["scale"] *= units.y_scale
+        if path.half_width is not None:
+            fit.extras["half_width"] = units.restore(space, path.half_width, centred=False)
+        return fit
+
+    def _search(
+        self, X: Array, y: Array, w: Array, groups: Indices | None,
+        choices: Choices, loss: Loss, size: int,
+    ) -> tuple[Array, int]:  # fmt: skip
+        """The score of each of the `size` settings, and the position of the best."""
+        cv, patience = self.cv, None
+        if cv is None:
+            most, ample = self.model._effort(X.shape[1])
+            rows, w = tuning.thin(X, y, w, groups, most)
+            X, y, groups = X[rows], y[rows], None if groups is None else groups[rows]
+            cv = tuning.FOLDS
+            patience = max(min(tuning.FOLDS * ample // len(rows), tuning.FOLDS), 1)
+        one_out = (self.cv is None and groups is None) or type(cv).__name__ == "LeaveOneOut"
+        if one_out and loss.exact_leave_one_out and len(y) > 1:
+            held_out = self._leave_one_out(X, y, w, choices, loss)
+        else:
+            predict = partial(self._predict, choices, loss, size)
+            held_out = tuning.held_out_residuals(
+                predict, X, y, w, cv, groups, self.model.n_jobs, patience
+            )
+        if held_out is None:  # all rows are the same, and so are all fits
+            return np.zeros(size), 0
+        score = tuning.scores(*held_out, loss.level)
+        return score, tuning.choose(score, *held_out)
+
+    def _predict(
+        self, choices: Choices, loss: Loss, size: int, X: Array, y: Array, w: Array, new: Array
+    ) -> Array:
+        units, X, y = standardise(X, y, w, self.model.standardize, self.model._centres(loss))
+        n_spaces = len(list(product(*choices.values())))
+        predictions = np.full((n_spaces, size // n_spaces, len(new)), np.nan)
+        new, previous = units.of_x(new), None
+        for j, space in enumerate(self.model._spaces(X, y, w, choices)):
+            if space is previous:
+                predictions[j] = predictions[j - 1]
+            elif isinstance(space, Space):
+                path = loss.solve(space, y, w, _SEARCH_TOL)
+                predictions[j] = path.coef @ space.embed(new).T + path.intercept[:, None]
+            previous = space
+        return predictions.reshape(size, -1) * units.y_scale + units.y_centre
+
+    def _leave_one_out(
+        self, X: Array, y: Array, w: Array, choices: Choices, loss: Loss
+    ) -> tuple[Array, Array]:
+        rows, w = merge_rows(X, y, w)
+        units, X, y = standardise(X[rows], y[rows], w, self.model.standardize, False)
+        spaces = self.model._spaces(X, y, w, choices)
+        parts = [loss.leave_one_out(space, y, w) for space in spaces if isinstance(space, Space)]
+        return np.vstack(parts) * units.y_scale, w

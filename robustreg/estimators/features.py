@@ -1,0 +1,214 @@
+"""The features that a loss can be composed with: a kernel, principal or fitted components."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from robustreg.estimators.base import Fit
+from robustreg.estimators.composition import Choices, Composed, as_list, is_auto
+from robustreg.estimators.parameters import (
+    BOOLEAN,
+    COUNT,
+    FRACTION,
+    NONE,
+    POSITIVE,
+    number,
+    one_of,
+    tunable,
+)
+from robustreg.estimators.scaling import Units
+from robustreg.reduction.bases import BASES, make_basis
+from robustreg.reduction.fitted import STRUCTURES, fitted_axes
+from robustreg.reduction.principal import column_variances, principal_axes, spectrum
+from robustreg.solvers.arrays import Array
+from robustreg.solvers.kernels import KERNELS, Kernel, KernelSpace, kernel_space
+from robustreg.solvers.losses import Loss
+from robustreg.solvers.resistant import resistant_weights
+from robustreg.solvers.spaces import Space
+
+_MOST_COMPONENTS = 200  # that "auto" tries
+
+
+class ApproximationWarning(UserWarning):
+    """A low-rank kernel misses enough of the exact one that the fit may be too smooth."""
+
+
+def linear_space(X: Array, w: Array) -> Space:
+    """X's columns or, when they outnumber the rows, an orthonormal basis of the rows' span."""
+    if X.shape[1] <= len(X):
+        return Space(np.ascontiguousarray(X.T))
+    axes = spectrum(X, w)[1]
+    return Space(axes.T @ X.T, axes)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class KernelFeatures(Composed):
+    kernel: str = "linear"
+    gamma: Any = "auto"
+    degree: int = 3
+    max_rank: int | None = None
+
+    _rules = {
+        "kernel": one_of(*KERNELS),
+        "gamma": tunable(POSITIVE),
+        "degree": COUNT,
+        "max_rank": NONE | COUNT,
+    }
+
+    def _is_linear(self) -> bool:
+        return self.kernel == "linear"
+
+    def _centres(self, loss: Loss) -> bool:
+        return self.kernel == "linear" and loss.free
+
+    def _choices(self, X: Array, w: Array) -> Choices:
+        if self.kernel == "linear":
+            return {}
+        if not is_auto(self.gamma):
+            return {"gamma": sorted(as_list(self.gamma))}
+        rows = X[w > 0]
+        varying = np.ptp(rows, axis=0) > 0
+        p = max(int(varying.sum()), 1)
+        spread = float(p)  # the mean squared distance from the centre
+        if not self.standardize:
+            spread = float(column_variances(X - w @ X / w.sum(), w).sum()) or 1.0
+        if self.kernel == "poly":
+            return {"gamma": [factor / spread for factor in (0.1, 1.0)]}
+        if self.kernel == "erbf":
+            return {"gamma": [factor / spread**0.5 for factor in (1 / 16, 1 / 4, 1.0)]}
+        # The fewer the dimensions, the more detail the rows can resolve.
+        return {"gamma": [4.0 ** (k - min(p, 3)) / spread for k in range(5)]}
+
+    def _kernel_space(self, kernel: Kernel, X: Array) -> KernelSpace:
+        return kernel_space(kernel, X, self.max_rank)
+
+    def _spaces(self, X: Array, y: Array, w: Array, choices: Choices) -> Iterator[Space]:
+        if self.kernel == "linear":
+            yield linear_space(X, w)
+            return
+        X = np.ascontiguousarray(X)
+        for gamma in choices["gamma"]:
+            yield self._kernel_space(Kernel(self.kernel, gamma, self.degree), X)
+
+    def _effort(self, p: int) -> tuple[int, int]:
+        return super()._effort(p) if self.kernel == "linear" else (1200, 500)
+
+    def _describe(self, space: Space, units: Units, w: Array) -> dict[str, Any]:
+        if not isinstance(space, KernelSpace):
+            return {}
+        return {"rank": len(space.centres), "kernel_error": space.error}
+
+    def adopt(self, fit: Fit) -> Self:
+        if self.max_rank is None and fit.extras.get("kernel_error", 0) > 0.05:
+            warnings.warn(
+                f"To save memory the kernel was cut to rank {fit.extras['rank']}, which misses "
+                f"{fit.extras['kernel_error']:.0%} of its trace. Raise max_rank for a closer fit.",
+                ApproximationWarning,
+                stacklevel=3,
+            )
+        return super().adopt(fit)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class PrincipalFeatures(Composed):
+    n_components: Any = "auto"
+
+    _rules = {"n_components": tunable(COUNT | FRACTION)}
+
+    def _most_components(self, X: Array, w: Array) -> int:
+        return min(X.shape[1], _MOST_COMPONENTS)
+
+    def _choices(self, X: Array, w: Array) -> Choices:
+        if is_auto(self.n_components):
+            most = self._most_components(X, w)
+            counts = (
+                np.unique(np.geomspace(1, most, 12).round()) if most > 15 else range(1, most + 1)
+            )
+            return {"n_components": [int(count) for count in counts]}
+        sizes = sorted(as_list(self.n_components))
+        if sizes[-1] > X.shape[1]:
+            raise ValueError(
+                f"n_components={sizes[-1]} is more than X has columns (n_features={X.shape[1]})."
+            )
+        return {"n_components": sizes}
+
+    def _spaces(
+        self, X: Array, y: Array, w: Array, choices: Choices
+    ) -> Iterator[Space | Exception]:
+        return _nested(X, *principal_axes(X, w), choices["n_components"])
+
+    def _describe(self, space: Space, units: Units, w: Array) -> dict[str, Any]:
+        assert space.axes is not None
+        return {
+            "n_components": len(space.M),
+            "components": space.axes.T,
+            "score_variances": column_variances(space.M.T, w),
+            "x_mean": units.x_mean,
+            "x_scale": units.x_scale,
+        }
+
+
+def _count(values: Array, size: float) -> int:
+    """A number of components, or the fewest that hold a share of the values; at most all."""
+    if not isinstance(size, Integral) and len(values):
+        held = values.cumsum()
+        size = held.searchsorted(size * held[-1] * (1 - 1e-12)) + 1
+    return min(int(size), len(values))
+
+
+def _nested(X: Array, values: Array, axes: Array, sizes: list[Any]) -> Iterator[Space]:
+    """The leading components for each size. A size that adds none repeats the same object."""
+    counts = [_count(values, size) for size in sizes]
+    scores = np.ascontiguousarray(axes[:, : max(counts)].T @ X.T)
+    spaces = {count: Space(scores[:count], axes[:, :count]) for count in counts}
+    return (spaces[count] for count in counts)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class FittedFeatures(PrincipalFeatures):
+    structure: Any = "auto"
+    basis: str = "poly"
+    degree: int = 2
+    n_slices: int = 5
+    reweight: bool = True
+
+    _rules = {
+        "structure": tunable(one_of(*STRUCTURES)),
+        "basis": one_of(*BASES),
+        "degree": number("an integer >= 0", lambda v: isinstance(v, Integral) and int(v) >= 0),
+        "n_slices": COUNT,
+        "reweight": BOOLEAN,
+    }
+
+    def _most_components(self, X: Array, w: Array) -> int:
+        return min(X.shape[1], self.degree if self.basis == "poly" else 4)
+
+    def _choices(self, X: Array, w: Array) -> Choices:
+        structures = ["iso", "unstr"] if is_auto(self.structure) else as_list(self.structure)
+        return {"structure": structures, **super()._choices(X, w)}
+
+    def _spaces(
+        self, X: Array, y: Array, w: Array, choices: Choices
+    ) -> Iterator[Space | Exception]:
+        centred, sizes = X, choices["n_components"]
+        if self.reweight:
+            w = w * resistant_weights(linear_space(X, w), y, w)[0]
+            centred = X - w @ X / w.sum()
+        F = make_basis(y, w, self.basis, self.degree, self.n_slices)
+        for structure in choices["structure"]:
+            spaces: list[Space | Exception]
+            try:
+                values, axes = fitted_axes(centred, F, w, structure)
+                if structure in ("iso", "unstr"):
+                    spaces = list(_nested(X, values, axes, sizes))
+                else:  # the solution for d components does not contain the one for fewer
+                    counts = [_count(values, size) for size in sizes]
+                    fits = [fitted_axes(centred, F, w, structure, d) for d in counts]
+                    spaces = [next(_nested(X, *fit, [len(fit[0])])) for fit in fits]
+            except ValueError as too_few_rows:
+                spaces = [too_few_rows] * len(sizes)
+            yield from spaces

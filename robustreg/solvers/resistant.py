@@ -1,0 +1,95 @@
+"""What makes a fit resist outliers in y: a pilot fit, row weights and the bounded loss."""
+
+import numpy as np
+
+from robustreg.solvers import newton
+from robustreg.solvers.arrays import Array
+from robustreg.solvers.losses import TOL, Grid, Loss, Path, locate, minimise, problems, settings
+from robustreg.solvers.spaces import Space
+from robustreg.solvers.weighted import MAD_TO_SD, bisquare, median, quantile, robust_scale
+
+_TINY = 1e-6  # residuals below this share of the spread of y count as 0
+
+
+def pilot(space: Space, y: Array, w: Array) -> tuple[Array, float, float]:
+    """Residuals of a median regression, their robust scale, and the robust scale of y.
+
+    A median regression passes through up to one row per coefficient, and those zeros are left out
+    of the scale. Where they could be most of the rows, the penalty is raised until they are not.
+    """
+    unit, total = robust_scale(y - median(y, w), w) or 1.0, w.sum()
+    forced = len(space.M) + 1
+    roomy = space.linear and 2 * forced <= total
+    for C in (100.0,) if roomy else 10.0 ** np.arange(0, -8, -1):
+        fit = minimise(space.M, space.dense, y, w, problems((C * unit, C * unit)))
+        residuals = y - fit.coef[0] @ space.M - fit.intercept
+        zeros = min(w @ (np.abs(residuals) < _TINY * unit), forced)
+        if 2 * zeros <= total:
+            break
+    scale = MAD_TO_SD * quantile(np.abs(residuals), w, (1 + zeros / total) / 2)
+    return residuals, max(scale, _TINY * unit), unit
+
+
+def resistant_weights(space: Space, y: Array, w: Array) -> tuple[Array, Array]:
+    """Bisquare weights of the rows, and the residuals behind them.
+
+    The scale stays at the pilot's, while weighted ridge fits refine the residuals. Their penalty
+    is the ratio of the noise variance to the variance of y.
+    """
+    residuals, scale, unit = pilot(space, y, w)
+    weights = bisquare(residuals / scale)
+    if scale <= _TINY * unit:  # most rows lie on the pilot fit exactly
+        return weights, residuals
+    ridge = problems(curvature=min((unit / scale) ** 2, 1e8))
+    for _ in range(5):
+        fit = minimise(space.M, space.dense, *discount(y, w, weights, residuals), ridge)
+        residuals = y - fit.coef[0] @ space.M - fit.intercept
+        previous, weights = weights, bisquare(residuals / scale)
+        if np.abs(weights - previous).max() < 0.05:
+            break
+    return weights, residuals
+
+
+def discount(y: Array, w: Array, weights: Array, residuals: Array) -> tuple[Array, Array]:
+    """y and w with the weights applied. The solver needs positive weights, so a rejected row is
+    moved onto the fit and keeps a negligible one."""
+    return np.where(weights > 0, y, y - residuals), w * np.maximum(weights, 1e-9)
+
+
+class Reweighted(Loss):
+    """Another loss, on rows discounted by `resistant_weights`."""
+
+    def __init__(self, loss: Loss) -> None:
+        self.loss, self.free = loss, loss.free
+
+    def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
+        weights, residuals = resistant_weights(space, y, w)
+        return self.loss.solve(space, *discount(y, w, weights, residuals), tol)
+
+
+class Bounded(Loss):
+    """EQSVR: C tanh(steepness max(r, -tau r) / (2 s)).
+
+    With `relative`, s is the scale of the pilot's residuals; otherwise it is 1.
+    """
+
+    def __init__(self, grid: Grid, tau: float, free: bool, relative: bool) -> None:
+        each = settings(grid)
+        bend = each["steepness"] / 2
+        self.table = problems((tau * each["C"] * bend, each["C"] * bend), bend=bend)
+        self.free, self.relative, self.level = free, relative, 1 / (1 + tau)
+
+    def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
+        table, scale, M = self.table, 1.0, space.M
+        if self.relative:
+            scale, table = pilot(space, y, w)[1], table.copy()
+            table[:, [newton.CAP_LO, newton.CAP_HI, newton.BEND]] /= scale
+            tol *= min(max(scale / locate(y)[1], 1e-3), 1)
+        if not self.free:  # a penalised intercept is one more feature
+            M = M + 1 if space.dense else np.concatenate([M, np.ones((1, len(y)))])
+        path = minimise(M, space.dense, y, w, table, tol, self.free)
+        if not self.free:
+            path.intercept = path.coef.sum(axis=1) if space.dense else path.coef[:, -1]
+            path.coef = path.coef[:, : len(space.M)]
+        path.extras["scale"] = scale
+        return path
