@@ -51,7 +51,7 @@ class Range:
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Composed(Regressor):
-    """A subclass supplies the features (`_choices`, `_spaces`) and the loss (`_ranges`, `_loss`)."""
+    """Subclasses supply features (`_choices`, `_spaces`) and a loss (`_ranges`, `_loss`)."""
 
     standardize: bool = True
     cv: Any = None
