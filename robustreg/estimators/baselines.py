@@ -10,43 +10,40 @@ from sklearn.exceptions import ConvergenceWarning
 from robustreg.estimators.base import Fit, Fitter, Regressor
 from robustreg.estimators.folds import CV, make_folds, merge_rows
 from robustreg.estimators.parameters import COUNT, POSITIVE, number, tunable
+from robustreg.estimators.scaling import standardise
+from robustreg.reduction.principal import NULL, principal_axes
 from robustreg.solvers.arrays import Array, Indices
-from robustreg.solvers.weighted import median, robust_scale
 
 MOST_PLS_COMPONENTS = 20
 
 
 class _Standardised:
-    """The rows of positive weight, centred, with X scaled to unit variance."""
+    """The rows of positive weight in standard units: Z has mean 0 and SD 1, y median 0 and MAD 1."""
 
     def __init__(self, X: Array, y: Array, w: Array) -> None:
-        rows = np.flatnonzero(w)
-        self.Z, self.w = X[rows], w[rows]
-        share = self.w / self.w.sum()
-        # Measuring from the first row leaves constant columns exactly 0.
-        self.Z -= X[rows[0]]
-        shift = share @ self.Z
-        self.Z -= shift
-        self.centre = X[rows[0]] + shift
-        self.scale = np.sqrt(np.einsum("i,ij,ij->j", share, self.Z, self.Z))
-        self.scale[self.scale == 0] = 1.0
-        self.Z /= self.scale
-        self.level = float(y[rows[0]] + share @ (y[rows] - y[rows[0]]))
-        self.y = y[rows] - self.level
+        if not w.all():
+            X, y, w = X[w > 0], y[w > 0], w[w > 0]
+        self.units, self.Z, self.y = standardise(X, y, w, True, True)
+        self.w, self.mean = w, float(w @ self.y / w.sum())
 
     def triangle(self) -> Array:
-        """At most p + 1 rows of [Z, y] with the same weighted cross-products."""
-        return np.linalg.qr(np.column_stack([self.Z, self.y]) * np.sqrt(self.w)[:, None], "r")
+        """At most p + 1 rows with the weighted cross-products of Z and the centred y."""
+        table = np.column_stack([self.Z, self.y - self.mean])
+        table *= np.sqrt(self.w)[:, None]
+        return np.linalg.qr(table, "r")
 
-    def restore(self, slopes: Array, offset: float = 0.0, **details: Any) -> Fit:
-        coef = slopes / self.scale
-        return Fit(coef, self.level + offset - float(self.centre @ coef), **details)
+    def restore(self, slopes: Array, intercept: float | None = None, **details: Any) -> Fit:
+        """A fit in the units of the data; by default it passes through the means."""
+        units = self.units
+        coef = slopes * units.y_scale / units.x_scale
+        level = units.y_centre + units.y_scale * (self.mean if intercept is None else intercept)
+        return Fit(coef, level - float(units.x_mean @ coef), **details)
 
 
 def _fit_ols(X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:
     data = _Standardised(X, y, w)
     R = data.triangle()
-    return data.restore(np.linalg.lstsq(R[:, :-1], R[:, -1], rcond=1e-11)[0])
+    return data.restore(np.linalg.lstsq(R[:, :-1], R[:, -1], rcond=NULL)[0])
 
 
 def _fit_ridge(alpha: Any, X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:
@@ -71,7 +68,7 @@ def _pls_path(X: Array, y: Array, w: Array, most: int) -> list[Fit]:
 
     data = _Standardised(X, y, w)
     R = data.triangle()
-    rank = int(np.linalg.matrix_rank(R[:, :-1], rtol=1e-11))
+    rank = int(np.linalg.matrix_rank(R[:, :-1], rtol=NULL))
     if rank == 0 or not (R[:, -1] @ R[:, :-1]).any():
         return [data.restore(np.zeros(X.shape[1]))] * most
     # PLSRegression takes no weights, but sees only cross-products; mirrored rows have mean 0.
@@ -103,24 +100,17 @@ def _fit_huber(epsilon: float, X: Array, y: Array, w: Array, groups: Indices | N
     from sklearn.linear_model import HuberRegressor
 
     data = _Standardised(X, y, w)
-    level = median(data.y, data.w)
-    spread = robust_scale(data.y - level, data.w)
-    share = data.w / data.w.sum()
-    _, spreads, axes = np.linalg.svd(data.triangle()[:, :-1], full_matrices=False)
-    kept = spreads > 1e-11 * spreads[0]
-    if spread == 0 or not kept.any():
-        return data.restore(np.zeros(X.shape[1]), level)
+    variances, axes = principal_axes(data.Z, data.w)
+    if not (data.y.any() and len(variances)):
+        return data.restore(np.zeros(X.shape[1]), 0.0)
     # Its quasi-Newton solver stalls on collinear columns, so it gets uncorrelated ones.
-    whiten = axes[kept].T * (np.sqrt(data.w.sum()) / spreads[kept])
+    whiten = axes / np.sqrt(variances)
     model = HuberRegressor(epsilon=epsilon, alpha=0.0, max_iter=1000, tol=1e-7)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(data.Z @ whiten, (data.y - level) / spread, sample_weight=share)
-    return data.restore(
-        spread * (whiten @ model.coef_),
-        level + spread * float(model.intercept_),
-        n_iter=max(int(model.n_iter_), 1),
-        converged=bool(model.n_iter_ < model.max_iter),
-    )
+        model.fit(data.Z @ whiten, data.y, sample_weight=data.w / data.w.sum())
+    steps = int(model.n_iter_)
+    details = {"n_iter": max(steps, 1), "converged": steps < model.max_iter}
+    return data.restore(whiten @ model.coef_, float(model.intercept_), **details)
 
 
 class OLS(Regressor):

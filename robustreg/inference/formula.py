@@ -18,12 +18,12 @@ from robustreg.estimators.methods import suggestion
 MOST_TERMS = 100_000
 
 _WORD = r"[\w.\u0300-\u036f]+"
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _TOKEN = re.compile(
     rf"""`(?P<quoted>[^`]*)`
     |Q\(\s*(?P<mark>["'])(?P<patsy>.*?)(?P=mark)\s*\)
     |(?P<text>"[^"]*"|'[^']*')
-    |(?P<number>{_NUMBER})(?![\w.]|[ ]+\w)
+    |(?P<number>{NUMBER})(?![\w.]|[ ]+\w)
     |(?P<name>{_WORD}(?:[ ]+{_WORD})*)
     |(?P<sign>%in%|%%|\*\*|[<>=!]=|\S)""",
     re.VERBOSE,

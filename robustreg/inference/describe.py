@@ -1,0 +1,105 @@
+"""A result in words and tables."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from robustreg.inference.columns import examples
+from robustreg.inference.design import Design
+from robustreg.inference.precision import why_no_errors
+from robustreg.report.summary import Summary, jsonable
+from robustreg.report.tables import format_value
+
+if TYPE_CHECKING:
+    from robustreg.inference.results import Result
+
+_LABELS_SHOWN = 12
+
+
+def _listed(labels: pd.Index) -> str:
+    shown = ", ".join(format_value(label, 12) for label in labels[:_LABELS_SHOWN])
+    return (
+        f"{len(labels):,} ({shown}{', ...' * (len(labels) > _LABELS_SHOWN)})" if shown else "none"
+    )
+
+
+def data_facts(design: Design) -> dict[str, str]:
+    """The formula, and what became of the rows of the data."""
+    used, total = len(design.y), design.w.sum()
+    rows = f"{used:,}" + f" of {len(design.labels):,}" * (used < len(design.labels))
+    if (design.w != 1).any():
+        rows += f", counted as {format_value(total, 6)} by their frequency weights"
+    if design.groups is not None:
+        rows += f", in {design.groups.max() + 1:,} groups"
+    facts = {"Formula": design.formula, "Rows used": rows}
+    if len(design.dropped):
+        facts["Rows with missing values"] = _listed(design.dropped)
+    return facts
+
+
+def _coefficients(result: "Result", level: float) -> pd.DataFrame | None:
+    if result.fit.coef is None:
+        return None
+    return result.table(level) if result.has_intervals else result.params.to_frame()
+
+
+def _notes(result: "Result") -> list[str]:
+    design, notes = result.design, list(result.design.notes)
+    if result.exact:
+        on = np.count_nonzero(~result.flags)
+        notes.append(
+            f"Exact fit: it passes through {on:,} of the {len(design.y):,} rows. They show no "
+            "noise, so there are no standard errors or tests."
+        )
+    elif reason := why_no_errors(result):
+        notes.append(reason)
+    elif design.groups is not None:
+        notes.append("Standard errors treat rows as independent; bootstrap() resamples the groups.")
+    if result.fit.coef is not None and result.span.aliased.any():
+        names = [design.names[j] for j in np.flatnonzero(result.span.aliased)]
+        notes.append(
+            f"The data do not determine the slopes of {examples(names)}: those columns are "
+            "constant or exact combinations of others, and the method shares out their effect."
+        )
+    if not result.converged:
+        notes.append(
+            "The solver stopped before passing its optimality test; this is its best point."
+        )
+    return notes
+
+
+def summarise(result: "Result", level: float) -> Summary:
+    facts = data_facts(result.design)
+    if result.best_params:
+        pairs = (f"{name}={format_value(value)}" for name, value in result.best_params.items())
+        facts["Parameters"] = ", ".join(pairs)
+    classical = result.is_least_squares
+    facts["Residual SD" if classical else "Robust scale"] = format_value(result.scale)
+    facts["R-squared" if classical else "Robust R-squared"] = (
+        format_value(result.rsquared) or "undefined"
+    )
+    if result.edf is not None:
+        bound = "" if classical or "edf" in result.fit.extras else "at most "
+        facts["Effective degrees of freedom"] = bound + format_value(result.edf)
+    facts["Rows flagged as outliers"] = _listed(result.outliers)
+    facts["Converged"] = "yes" if result.converged else "no"
+    tables = {}
+    if (table := _coefficients(result, level)) is not None:
+        intervals = f", with {100 * level:g}% confidence intervals" * result.has_intervals
+        tables[f"Coefficients{intervals}"] = table
+    title = f"{result.design.response}: {result.method.name} regression"
+    return Summary(title, facts, tables, _notes(result))
+
+
+def as_dict(result: "Result", level: float) -> dict[str, Any]:
+    names = ["nobs", "scale", "rsquared", "edf", "converged", "exact", "best_params", "outliers", "dropped"]
+    design = result.design
+    contents = {
+        "formula": design.formula,
+        "response": design.response,
+        "method": result.method.name,
+    }
+    numbers = {name: getattr(result, name) for name in names}
+    table = {"level": level, "coefficients": _coefficients(result, level), "notes": _notes(result)}
+    return jsonable(contents | numbers | table)

@@ -1,0 +1,159 @@
+"""The ways to resample a design: pairs, residuals, wild signs, and deletions for the jackknife."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustreg.estimators.methods import repeated_rows
+from robustreg.inference.design import Design
+from robustreg.inference.transforms import Coded
+from robustreg.solvers.arrays import Array, Indices, Mask
+
+Sample = tuple[Array, Array, Array, Indices | None]  # the arguments of a Fitter
+
+RARE = 15  # a level with more rows than this is lost in under one draw in three million
+OUTLIER_CAP = 0.3
+EXACT_JACKKNIFE = 100
+JACKKNIFE_BLOCKS = 50
+
+
+def rare_cells(design: Design, most: float = RARE) -> Iterator[tuple[str, Indices, int]]:
+    """The term, the rows and the number of them needed, for each small level or cell.
+
+    A numeric column that nearly always has one value, such as a 0/1 dummy, counts as a factor.
+    """
+    w = design.w
+    for label, term in design.coding.variables.items():
+        values = [design.values[variable] for variable in term]
+        codes = [value.values.codes for value in values if isinstance(value, Coded)]
+        columns = design.X[:, design.terms[label]]
+        if codes:
+            shape = [int(code.max()) + 1 for code in codes]
+            cell = np.ravel_multi_index(codes, shape)
+        elif columns.shape[1] == 1:
+            usual = np.sort(columns[: 2 * RARE + 1, 0])[min(len(w) // 2, RARE)]
+            cell = (columns[:, 0] != usual).astype(np.intp)
+            if 2 * cell.sum() > len(w):
+                continue
+        else:
+            continue
+        mass = np.bincount(cell, w)
+        for small in np.flatnonzero((mass > 0) & (mass <= most)):
+            rows = np.flatnonzero(cell == small)
+            yield label, rows, min(len(rows), 1 + (0 < len(codes) < len(term)))
+
+
+def _within_cap(drawn: float, observed: float) -> bool:
+    """Whether a draw's share of flagged rows is small enough for a robust method to survive."""
+    return drawn <= max(observed, OUTLIER_CAP) + 1e-12
+
+
+class Pairs:
+    """Rows, or whole groups, drawn with replacement and passed on as counts.
+
+    A draw in which flagged rows exceed both their observed share and 30% is repeated. A level that
+    a draw misses gets one of its rows back. `size` rows are drawn, if fewer than all are wanted.
+    """
+
+    def __init__(self, design: Design, flags: Mask, size: int | None = None) -> None:
+        self.X, self.y, self.w, self.groups = design.X, design.y, design.w, design.groups
+        self.flags = flags
+        self.share = float(self.w @ flags / self.w.sum())
+        self.cells = [(rows, needed) for _, rows, needed in rare_cells(design)]
+        self.mass = self.w if self.groups is None else np.ones(self.groups.max() + 1)
+        self.size = size or round(self.mass.sum())
+        if self.size < 2:
+            raise ValueError(
+                "A bootstrap needs at least 2 groups, or weights that sum to 2 or more."
+            )
+
+    def _counts(self, rng: np.random.Generator) -> Array:
+        if (self.mass == 1).all():
+            drawn = np.bincount(
+                rng.integers(len(self.mass), size=self.size), minlength=len(self.mass)
+            )
+        else:
+            drawn = rng.multinomial(self.size, self.mass / self.mass.sum())
+        return drawn.astype(np.float64) if self.groups is None else drawn[self.groups] * self.w
+
+    def __call__(self, rng: np.random.Generator) -> Sample:
+        counts = self._counts(rng)
+        while not _within_cap(counts @ self.flags / counts.sum(), self.share):
+            counts = self._counts(rng)
+        for rows, needed in self.cells:
+            while np.count_nonzero(counts[rows]) < needed:
+                row = rng.choice(rows[counts[rows] == 0])
+                if self.groups is None:
+                    counts[row] = 1
+                else:
+                    counts += self.w * (self.groups == self.groups[row])
+        return self.X, self.y, counts, self.groups
+
+
+class FixedX:
+    """New responses at the observed X: the fit plus redrawn residuals, or residuals of random sign.
+
+    Rows that the method itself rejected keep their responses: a bad leverage point that was given
+    an ordinary residual would pin the fit.
+    """
+
+    def __init__(
+        self, design: Design, fitted: Array, flags: Mask, rejected: Mask, edf: float, wild: bool
+    ) -> None:
+        if not wild and design.groups is not None:
+            raise ValueError("The residual bootstrap ignores groups; use kind='pairs' or 'wild'.")
+        if (design.w % 1).any():
+            raise ValueError("Weights that are not whole numbers need kind='pairs'.")
+        rows = slice(None) if (design.w == 1).all() else repeated_rows(design.w)
+        self.X, self.y, self.wild = design.X[rows], design.y[rows], wild
+        self.groups = None if design.groups is None else design.groups[rows]
+        self.free = np.flatnonzero(~rejected[rows])
+        self.fitted, self.flags = fitted[rows][self.free], flags[rows][self.free]
+        if len(self.free) - edf < 1:
+            raise ValueError(
+                "The fit leaves no degrees of freedom for residuals; use kind='pairs'."
+            )
+        residuals = self.y[self.free] - self.fitted
+        self.residuals = residuals * np.sqrt(len(self.free) / (len(self.free) - edf))
+
+    def __call__(self, rng: np.random.Generator) -> Sample:
+        n = len(self.free)
+        if self.wild:
+            unit = np.arange(n) if self.groups is None else self.groups[self.free]
+            noise = self.residuals * rng.choice([-1.0, 1.0], unit.max() + 1)[unit]
+        else:
+            drawn = rng.integers(n, size=n)
+            while not _within_cap(self.flags[drawn].mean(), self.flags.mean()):
+                drawn = rng.integers(n, size=n)
+            noise = self.residuals[drawn]
+        y = self.y.copy()
+        y[self.free] = self.fitted + noise
+        return self.X, y, np.ones(len(y)), self.groups
+
+
+@dataclass
+class Jackknife:
+    """Deletions of one row or group each or, past 100 of those, 50 random deletions of 2%.
+
+    The sum of the influences in a random deletion has the same skewness, up to the factor that
+    the acceleration divides out, so its estimate needs no more fits as the data grow.
+    """
+
+    design: Design
+
+    def __post_init__(self) -> None:
+        groups = self.design.groups
+        self.mass = self.design.w if groups is None else np.ones(groups.max() + 1)
+        self.exact = len(self.mass) <= EXACT_JACKKNIFE
+        self.copies = np.ceil(self.mass)
+        self.weights = self.copies if self.exact else np.ones(JACKKNIFE_BLOCKS)
+
+    def __call__(self, k: int, rng: np.random.Generator) -> Sample:
+        if self.exact:
+            deleted = np.arange(len(self.mass)) == k
+        else:
+            deleted = rng.binomial(self.copies.astype(np.int64), 1 / JACKKNIFE_BLOCKS)
+        left, design = 1 - deleted / self.copies, self.design
+        w = design.w * (left if design.groups is None else left[design.groups])
+        return design.X, design.y, w, design.groups

@@ -1,0 +1,50 @@
+"""`fit`: a formula and a data frame in, a result out."""
+
+from typing import Any
+
+from robustreg.estimators.methods import resolve
+from robustreg.inference.design import as_frame, build_design
+from robustreg.inference.results import Result
+
+
+def fit(
+    formula: str,
+    data: Any,
+    method: Any = "adaptive",
+    *,
+    weights: Any = None,
+    groups: Any = None,
+    **parameters: Any,
+) -> Result:
+    """Fit a regression to the complete rows of a data frame.
+
+    Parameters
+    ----------
+    formula : str
+        In R's notation, such as "log(y) ~ x + group * poly(z, 2)" or "y ~ . - id".
+    data : DataFrame or dict of columns
+        Text and categorical columns are factors. Rows with missing values are dropped and counted.
+    method : str, estimator or function
+        A name such as "adaptive", "pfcrsvr", "rhntsvr" or "ols"; any scikit-learn regressor; or a
+        function of (X, y) that returns a mapping with `coef` and `intercept`.
+    weights : str or array-like, optional
+        Frequencies, or the name of their column: 2 equals repeating a row, and 0 deleting it.
+    groups : str or array-like, optional
+        Rows of one group stay together in cross-validation and in the bootstrap.
+    **parameters
+        Set on the method, as in `fit("y ~ x", data, "svr", kernel="rbf")`.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> result = rr.fit("stack.loss ~ .", rr.datasets.stackloss())
+    >>> list(result.params.index)
+    ['Intercept', 'Air.Flow', 'Water.Temp', 'Acid.Conc.']
+    """
+    frame = as_frame(data)
+    resolved = resolve(method, **parameters)
+    return Result(build_design(formula, frame, weights, groups), resolved)

@@ -1,0 +1,75 @@
+"""Residuals of rows that a fit did not see, for prediction errors and prediction intervals."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustreg.estimators.base import Fitter
+from robustreg.estimators.folds import Split, make_folds
+from robustreg.inference.design import Design
+from robustreg.report.progress import track
+from robustreg.solvers.arrays import Array
+from robustreg.solvers.weighted import median, robust_scale
+
+GROSS = 6.0  # scales beyond which a held-out residual is an outlier's, not a new response's
+_ENOUGH_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Splits of a design's rows, and the weights to use with them."""
+
+    design: Design
+    w: Array
+    splits: list[Split]
+
+    @classmethod
+    def of(cls, design: Design, cv: object = None) -> "Folds":
+        """The splits that `cv` gives; by default ten, or as many as hold out 2,000 rows."""
+        X, y, w = design.X, design.y, design.w
+        w, splits = make_folds(X, y, w, 10 if cv is None else cv, design.groups)
+        if not splits:
+            raise ValueError("Cross-validation needs at least 2 distinct rows.")
+        if cv is None:
+            held = np.cumsum([len(test) for _, test in splits])
+            splits = splits[: held.searchsorted(_ENOUGH_ROWS) + 1]
+        return cls(design, w, splits)
+
+    @property
+    def test_weights(self) -> Array:
+        return np.concatenate([self.w[test] for _, test in self.splits])
+
+    def residuals(self, fitter: Fitter, fold: int) -> Array:
+        """The residuals of one fold's test rows under a fit to its training rows."""
+        (train, test), design = self.splits[fold], self.design
+        w = np.zeros(len(self.w))
+        w[train] = self.w[train]
+        fit = fitter(design.X, design.y, w, design.groups)
+        return design.y[test] - fit.predict(design.X[test])
+
+
+class HeldOut:
+    """The sizes of a method's held-out residuals, without those of gross outliers."""
+
+    def __init__(self, design: Design, fitter: Fitter) -> None:
+        folds = Folds.of(design)
+        steps = track(range(len(folds.splits)), len(folds.splits), "Held-out residuals")
+        residuals = np.concatenate([folds.residuals(fitter, fold) for fold in steps])
+        w = folds.test_weights
+        deviations = residuals - median(residuals, w)
+        kept = np.abs(deviations) <= GROSS * robust_scale(deviations, w)
+        sizes = np.abs(residuals[kept])
+        order = sizes.argsort()
+        self.sizes, self.mass = sizes[order], w[kept][order].cumsum()
+
+    def half_width(self, level: float) -> float:
+        """The conformal quantile: the ceil(level (N + 1))-th smallest of N sizes."""
+        rank = level * (self.mass[-1] + 1) - 1e-9
+        if rank > self.mass[-1]:
+            raise ValueError(
+                f"A {level:.4g} interval from held-out residuals needs "
+                f"{math.ceil(level / (1 - level) - 1e-9)} rows that are not outliers; there are "
+                f"{self.mass[-1]:.0f}. Ask for a lower level."
+            )
+        return float(self.sizes[self.mass.searchsorted(rank)])
