@@ -16,6 +16,7 @@ _EXPORTS = {
     "estimators.twin": ["TSVR", "HNTSVR", "RHNTSVR", "TLSSVR", "STLSSVR"],
     "uncertain.variables": ["Uncertain"],
     "uncertain.svr": ["UncertainSVR"],
+    "uncertain.competitors": ["UncertainLeastSquares", "UncertainLAD", "CentreRange"],
     "inference.fitting": ["fit"],
     "inference.comparison": ["compare"],
     "inference.diagnostics": ["diagnose"],

@@ -1,0 +1,154 @@
+"""Other linear regressions for imprecise observations."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import nnls
+
+from robustreg.estimators.base import Fit
+from robustreg.estimators.parameters import BOOLEAN
+from robustreg.solvers.arrays import Array
+from robustreg.uncertain.base import IntervalRegressor, Sample
+from robustreg.uncertain.cuts import MAX_ROUNDS, Program
+from robustreg.uncertain.problem import Problem
+from robustreg.uncertain.spread import LinearSpread, Spread, spread_of
+
+
+def _least_squares(means: Array, w: Array) -> tuple[Array, float]:
+    """Weighted least squares of the last column on the others."""
+    problem = Problem(means, LinearSpread(np.zeros(means.shape)), w, (w, w))
+    return problem.line(problem.tilt, 0.0)
+
+
+def _non_negative(A: Array, b: Array) -> Array:
+    lengths = np.linalg.norm(A, axis=0)
+    lengths[lengths == 0] = 1
+    return nnls(A / lengths, b, maxiter=50 * A.shape[1])[0] / lengths
+
+
+class UncertainLeastSquares(IntervalRegressor):
+    """Yao and Liu's least squares: minimise sum_i E[(y_i - w.x_i - b)^2].
+
+    The imprecision of a predictor shrinks its slope. It does not resist outliers.
+    """
+
+    def _solve(self, sample: Sample) -> Fit:
+        means, spread, w = sample.take(sample.w > 0)
+        if not spread.deviation[:, :-1].any():
+            return Fit(*_least_squares(means, w))
+        aligned, opposed = spread.comoments(w)
+        if not np.isfinite(aligned).all():
+            raise ValueError(
+                "Least squares needs finite variances: a lognormal variable's sigma must be below "
+                "pi / sqrt(12) = 0.9069."
+            )
+        # The loss is a sum of squares in the positive and negative parts of the slopes.
+        problem, q = sample.problem(), means.shape[1]
+        scale = np.tile(np.where(problem.scale > 0, problem.scale, 1.0), 2)
+        moments = np.block([[aligned, opposed], [opposed, aligned]]) / np.outer(scale, scale)
+        values, vectors = np.linalg.eigh(moments)
+        R = np.linalg.qr(problem.centred * np.sqrt(w / w.sum())[:, None], mode="r")
+        A = np.vstack([np.hstack([R, -R]), (vectors * np.sqrt(values.clip(0))).T * scale])
+        parts = _non_negative(np.delete(A, [q - 1, -1], axis=1), -A[:, -1])
+        coef = parts[: q - 1] - parts[q - 1 :]
+        return Fit(coef, float(problem.centre @ np.append(-coef, 1.0)))
+
+
+class UncertainLAD(IntervalRegressor):
+    """Liu and Yang's least absolute deviations: minimise sum_i E|y_i - w.x_i - b|.
+
+    It resists outliers in y, but not at outlying x. `objective_` is the mean loss.
+    """
+
+    def _solve(self, sample: Sample) -> Fit:
+        problem, w = sample.problem(), sample.w[sample.w > 0]
+        if problem.exact:
+            return Fit(*problem.line(problem.tilt, 0.0), extras={"objective": 0.0})
+        # Cutting planes, one per round for each of a few groups of rows, within a trust region.
+        program, rows, share = Program(problem), problem.rows, w / w.sum()
+        k, first, count = program.k, program.size, min(len(w), 32)
+        starts = np.arange(count) * len(w) // count
+        program.add_columns(count, 0.0)
+        program.set_tilt(1, 1)
+        program.set_gain(np.append(np.zeros(first), -np.ones(count)))
+        x = best = np.append(problem.tilt, 0.0)
+        least, reach, converged, rounds = np.inf, 0.25, False, 0
+        while not converged and rounds < MAX_ROUNDS:
+            loss, u = rows.spread.loss(rows.scores @ x[:k] + x[k], problem.basis @ x[:k])
+            if share @ loss < least:
+                reach *= 2 if np.abs(x - best).max() > 0.99 * reach else 1
+                least, best = float(share @ loss), x
+            else:
+                reach = max(reach * 0.8, 1e-3 * least)
+            factor = 1 - 2 * u
+            sums = [
+                np.add.reduceat(part * share[:, None], starts)
+                for part in (factor[:, None] * rows.scores, *rows.spread.loss_terms(u))
+            ]
+            cuts = program.cut_rows(sums[0], np.ones(count), (sums[1], sums[2]))
+            cuts[:, k], cuts[:, first:] = np.add.reduceat(factor * share, starts), -np.eye(count)
+            program.add_rows(cuts, 0.0)
+            program.set_box(best - reach, best + reach)
+            columns = program.solve()
+            x, rounds = columns[: k + 1], rounds + 1
+            converged = least - columns[first:].sum() <= 1e-10 * count
+        extras = {"objective": least * problem.unit}
+        return Fit(*problem.line(best[:k], best[k]), rounds, converged, extras=extras)
+
+
+def _centres_and_radii(means: Array, spread: Spread) -> tuple[Array, Array]:
+    if not spread.bounded:
+        raise ValueError("CentreRange needs bounded variables, not normal or lognormal ones.")
+    skew, radii = spread.offset_terms(1.0)
+    return means + skew, radii
+
+
+class CentreRange(IntervalRegressor):
+    """The centre-and-range method: least squares on the centres, and again on the half-widths.
+
+    Parameters
+    ----------
+    constrained : bool
+        Keep the half-width coefficients non-negative, so that no predicted interval is inverted.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        The regression of the centres.
+    range_coef_, range_intercept_
+        The regression of the half-widths.
+    """
+
+    _rules = {"constrained": BOOLEAN}
+
+    def __init__(self, *, constrained: bool = True) -> None:
+        self.constrained = constrained
+
+    def _solve(self, sample: Sample) -> Fit:
+        means, spread, w = sample.take(sample.w > 0)
+        centres, radii = _centres_and_radii(means, spread)
+        if self.constrained:
+            A = np.column_stack([np.ones(len(w)), radii]) * np.sqrt(w)[:, None]
+            solution = _non_negative(A[:, :-1], A[:, -1])
+            slopes, constant = solution[1:], float(solution[0])
+        else:
+            slopes, constant = _least_squares(radii, w)
+        extras = {"range_coef": slopes, "range_intercept": constant}
+        return Fit(*_least_squares(centres, w), extras=extras)
+
+    def predict(self, X: Any) -> Array:
+        """The predicted centre of the response."""
+        return self.predict_bounds(X).to_numpy().mean(axis=1)
+
+    def predict_bounds(self, X: Any) -> pd.DataFrame:
+        """The predicted ends of the response, as columns `lower` and `upper`."""
+        rows = self._new_rows(X)
+        centres, radii = _centres_and_radii(rows.means, spread_of(rows.shapes))
+        centre, extras = self.fit_.predict(centres), self.fit_.extras
+        radius = radii @ extras["range_coef"] + extras["range_intercept"]
+        return pd.DataFrame({"lower": centre - radius, "upper": centre + radius}, rows.index)
+
+    def _columns(self) -> dict[str, Any]:
+        extras = self.fit_.extras
+        return {"half-width": [extras["range_intercept"], *extras["range_coef"]]}

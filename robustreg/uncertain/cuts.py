@@ -1,0 +1,186 @@
+"""One warm HiGHS linear program that approximates the feasible planes from outside."""
+
+from typing import Any
+
+import highspy
+import numpy as np
+
+from robustreg.solvers.arrays import Array, Indices
+from robustreg.uncertain.problem import Problem, Rows
+from robustreg.uncertain.spread import Terms
+
+TOLERANCE = 1e-9
+MAX_ROUNDS = 2000
+POOL = 400  # above this many rows, cuts come from a working set that grows as needed
+_OPTIONS = {
+    "output_flag": False,
+    "presolve": "off",
+    "solver": "simplex",
+    "simplex_scale_strategy": 0,
+    "primal_feasibility_tolerance": 1e-10,
+    "dual_feasibility_tolerance": 1e-10,
+    "small_matrix_value": 1e-12,
+}
+_STATUS = highspy.HighsModelStatus
+_DUAL, _PRIMAL = 1, 4
+
+
+def largest(values: Array, count: int, above: float) -> Indices:
+    """Positions of up to `count` of the largest values that exceed a threshold."""
+    rows = (values > above).nonzero()[0]
+    return rows if len(rows) <= count else rows[values[rows].argpartition(-count)[-count:]]
+
+
+class Program:
+    """Columns: z, the offset d, the tube's radius e, and a bound on each imprecise |v_j|.
+
+    Row 0 is tilt . z >= 0, and row 1 ties e to epsilon once `tie_radius` is called.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.n_solves = problem, 0
+        self.k = k = len(problem.tilt)
+        self.imprecise = problem.widths.nonzero()[0]
+        m = len(self.imprecise)
+        self.highs = highspy.Highs()
+        for name, value in _OPTIONS.items():
+            self.highs.setOptionValue(name, value)
+        self.size = 0
+        self.add_columns(k + 1, -np.inf)
+        self.add_columns(m + 1, 0.0)
+        rows = np.zeros((2 + 2 * m, self.size))
+        rows[0, :k], rows[1, k + 1] = -problem.tilt, -1
+        scaled = (problem.basis * problem.widths[:, None])[self.imprecise]
+        rows[2 : 2 + m, :k], rows[2 + m :, :k] = scaled, -scaled
+        rows[2 : 2 + m, k + 2 :] = rows[2 + m :, k + 2 :] = -np.eye(m)
+        self.add_rows(rows, 0.0)
+        self.pool, self.members = problem.rows, None
+        if len(problem.rows.scores) > POOL:
+            residual = np.abs(problem.rows.scores @ problem.tilt)
+            residual += problem.rows.spread.deviation @ np.abs(problem.basis @ problem.tilt)
+            self.members = largest(residual, POOL, -1.0)
+            self.pool = problem.rows.take(self.members)
+
+    def add_columns(self, count: int, lower: float) -> None:
+        self.highs.addVars(count, np.full(count, lower), np.full(count, np.inf))
+        self.size += count
+        self.columns = np.arange(self.size, dtype=np.int32)
+
+    def add_rows(self, rows: Array, upper: float) -> None:
+        """Require rows @ columns <= upper."""
+        count, (row, column) = len(rows), rows.nonzero()
+        starts = row.searchsorted(np.arange(count))
+        bounds = np.full(count, -np.inf), np.full(count, upper)
+        self.highs.addRows(count, *bounds, len(row), starts, column, rows[row, column])
+
+    def set_box(self, lower: Array, upper: Array) -> None:
+        self.highs.changeColsBounds(len(lower), self.columns[: len(lower)], lower, upper)
+
+    def set_tilt(self, lower: float, upper: float) -> None:
+        self.highs.changeRowBounds(0, -upper, -lower)
+
+    def set_gain(self, gain: Array) -> None:
+        """Maximise gain . (the first columns)."""
+        self.highs.changeColsCost(len(gain), self.columns[: len(gain)], -gain)
+
+    def tie_radius(self, epsilon: float) -> None:
+        radius = epsilon / self.problem.unit
+        for j, tilt in enumerate(self.problem.tilt):
+            self.highs.changeCoeff(1, j, -tilt * min(radius, 1.0))
+        self.highs.changeCoeff(1, self.k + 1, 1 / max(radius, 1.0))
+
+    def solve(self) -> Any:
+        """The optimal columns, or None if there is no feasible point."""
+        self.n_solves += 1
+        self.highs.run()
+        status = self.highs.getModelStatus()
+        if status not in (_STATUS.kOptimal, _STATUS.kInfeasible):
+            # At these tolerances the dual simplex method may fail to prove a thin box empty.
+            self.highs.clearSolver()
+            self.highs.setOptionValue("simplex_strategy", _PRIMAL)
+            self.highs.run()
+            status = self.highs.getModelStatus()
+            self.highs.setOptionValue("simplex_strategy", _DUAL)
+        if status == _STATUS.kInfeasible:
+            return None
+        if status != _STATUS.kOptimal:
+            raise RuntimeError(f"HiGHS failed on a subproblem: {status.name}.")
+        return np.array(self.highs.getSolution().col_value)
+
+    def cut_rows(self, scores: Array, factor: Array, terms: Terms) -> Array:
+        """factor * (scores . z + d) + skew . v + width . |v| as rows of the program."""
+        k, imprecise, (skew, width) = self.k, self.imprecise, terms
+        rows = np.zeros((len(scores), self.size))
+        rows[:, :k] = factor[:, None] * scores + skew @ self.problem.basis
+        rows[:, k] = factor
+        rows[:, k + 2 : k + 2 + len(imprecise)] = (
+            width[:, imprecise] / self.problem.widths[imprecise]
+        )
+        return rows
+
+    def measure(self, rows: Rows, x: Array, loss: bool, radius: float | None) -> "Check":
+        return Check(rows, x[: self.k], x[self.k], self.problem.basis @ x[: self.k], loss, radius)
+
+    def cut(self, check: "Check") -> None:
+        """Add the cuts that a point of the working set violates most."""
+        pool, count = self.pool, self.k + 2
+        if check.worst > 1 + TOLERANCE:
+            rows = largest(check.loss, count, 1 + TOLERANCE)
+            u = check.level[rows]
+            terms = pool.spread.take(rows).loss_terms(u)
+            self.add_rows(self.cut_rows(pool.scores[rows], 1 - 2 * u, terms), 1.0)
+        if check.excess > TOLERANCE:
+            rows = largest(check.outside, count, TOLERANCE)
+            sign = np.where(check.above[rows], 1.0, -1.0)
+            u = np.where(check.above[rows], pool.alpha[rows], pool.beta[rows])
+            skew, width = pool.spread.take(rows).offset_terms(u)
+            cuts = self.cut_rows(pool.scores[rows], sign, (sign[:, None] * skew, width))
+            cuts[:, self.k + 1] = -1
+            self.add_rows(cuts, 0.0)
+
+    def widen(self, x: Array, check: "Check") -> "Check":
+        """Measure a point on all rows; those that are worse than the working set's join it."""
+        if self.members is None:
+            return check
+        asked = check.worst > 0, check.radius
+        full = self.measure(self.problem.rows, x, *asked)
+        new = [self.members]
+        if full.worst > check.worst:
+            new.append(largest(full.loss, POOL // 4, check.worst))
+        if full.excess > check.excess:
+            new.append(largest(full.outside, POOL // 4, check.excess))
+        if len(new) == 1:
+            return check
+        self.members = np.unique(np.concatenate(new))
+        self.pool = self.problem.rows.take(self.members)
+        return self.measure(self.pool, x, *asked)
+
+    def converge(self, loss: bool, tube: bool) -> tuple[Array, "Check"]:
+        """Solve and cut until the optimum is feasible for all rows, or the rounds run out."""
+        for remaining in reversed(range(MAX_ROUNDS)):
+            x = self.solve()
+            check = self.measure(self.pool, x, loss, x[self.k + 1] if tube else None)
+            if check.feasible or not remaining:
+                check = self.widen(x, check)
+                if check.feasible:
+                    break
+            self.cut(check)
+        return x, check
+
+
+class Check:
+    """A plane's losses (`worst` is the largest) and its `excess` over a tube, on some rows."""
+
+    def __init__(
+        self, rows: Rows, z: Array, d: float, v: Array, loss: bool, radius: float | None
+    ) -> None:
+        c = rows.scores @ z + d
+        self.worst, self.excess, self.radius = 0.0, 0.0, radius
+        if loss:
+            self.loss, self.level = rows.spread.loss(c, v, np.abs(c).max())
+            self.worst = max(float(self.loss.max()), 1e-300)
+        if radius is not None:
+            above, below = rows.reach(c, v)
+            self.above, self.outside = above > below, np.maximum(above, below) - radius
+            self.excess = float(self.outside.max())
+        self.feasible = self.worst <= 1 + TOLERANCE and self.excess <= TOLERANCE

@@ -1,0 +1,40 @@
+"""Finding the gross outliers that would otherwise decide a min-max fit alone."""
+
+import numpy as np
+
+from robustreg.solvers.arrays import Array, Mask
+from robustreg.solvers.concentration import as_counts, trimmed_regression
+from robustreg.solvers.studentized import Studentized, linear_test, readmit
+from robustreg.solvers.weighted import median, quantile
+from robustreg.uncertain.spread import Spread
+
+LEVEL = 0.05  # about the chance that a clean normal sample loses a row
+WIDE = 5.0  # times the upper quartile of the rows' widths
+
+
+def gross_outliers(means: Array, spread: Spread, w: Array) -> Mask:
+    """Rows that lie far from the plane of the others, or are far wider than they are.
+
+    Least trimmed squares on the expected values gives a trusted subset, and a Bonferroni t test
+    judges each row against it. A row within the typical width of the plane is never far.
+    """
+    X, y, w = means[:, :-1], means[:, -1], as_counts(w)
+    if w.sum() < 2 * X.shape[1] + 4:  # too few rows to tell
+        return np.zeros(len(y), dtype=bool)
+    trimmed = trimmed_regression(X, y, w)
+    size, slopes = np.abs(trimmed.residuals), trimmed.coef
+
+    def test(kept: Mask) -> Studentized:
+        nonlocal slopes
+        result, slopes = linear_test(X, y, w, kept)
+        return result
+
+    level = LEVEL / w.sum()
+    result = readmit(test, size <= max(3 * trimmed.scale, median(size, w)), level)
+    width = 2 * spread.deviation @ np.append(np.abs(slopes), 1.0)  # an interval's half-width
+    flags = result.rejects(level)
+    if width.any():
+        flags &= np.abs(result.residuals) > median(width, w)
+        usual = quantile(width[width > 0], w[width > 0], 0.75)
+        flags |= width > WIDE * usual + 2 * result.cutoff(level) * result.scale
+    return flags
