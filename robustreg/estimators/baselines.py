@@ -18,7 +18,7 @@ MOST_PLS_COMPONENTS = 20
 
 
 class _Standardised:
-    """The rows of positive weight in standard units: Z has mean 0 and SD 1, y median 0 and MAD 1."""
+    """The rows of positive weight, in the standard units of `standardise`."""
 
     def __init__(self, X: Array, y: Array, w: Array) -> None:
         if not w.all():

@@ -93,13 +93,17 @@ def summarise(result: "Result", level: float) -> Summary:
 
 
 def as_dict(result: "Result", level: float) -> dict[str, Any]:
-    names = ["nobs", "scale", "rsquared", "edf", "converged", "exact", "best_params", "outliers", "dropped"]
-    design = result.design
-    contents = {
-        "formula": design.formula,
-        "response": design.response,
-        "method": result.method.name,
-    }
-    numbers = {name: getattr(result, name) for name in names}
-    table = {"level": level, "coefficients": _coefficients(result, level), "notes": _notes(result)}
-    return jsonable(contents | numbers | table)
+    names = ("nobs", "scale", "rsquared", "edf", "converged", "exact", "best_params")
+    return jsonable(
+        {
+            "formula": result.design.formula,
+            "response": result.design.response,
+            "method": result.method.name,
+            **{name: getattr(result, name) for name in names},
+            "level": level,
+            "coefficients": _coefficients(result, level),
+            "outliers": result.outliers,
+            "dropped": result.dropped,
+            "notes": _notes(result),
+        }
+    )

@@ -62,6 +62,7 @@ class Pairs:
         self.share = float(self.w @ flags / self.w.sum())
         self.cells = [(rows, needed) for _, rows, needed in rare_cells(design)]
         self.mass = self.w if self.groups is None else np.ones(self.groups.max() + 1)
+        self.even = bool((self.mass == 1).all())
         self.size = size or round(self.mass.sum())
         if self.size < 2:
             raise ValueError(
@@ -69,7 +70,7 @@ class Pairs:
             )
 
     def _counts(self, rng: np.random.Generator) -> Array:
-        if (self.mass == 1).all():
+        if self.even:
             drawn = np.bincount(
                 rng.integers(len(self.mass), size=self.size), minlength=len(self.mass)
             )
@@ -79,7 +80,7 @@ class Pairs:
 
     def __call__(self, rng: np.random.Generator) -> Sample:
         counts = self._counts(rng)
-        while not _within_cap(counts @ self.flags / counts.sum(), self.share):
+        while not _within_cap(counts[self.flags].sum() / counts.sum(), self.share):
             counts = self._counts(rng)
         for rows, needed in self.cells:
             while np.count_nonzero(counts[rows]) < needed:

@@ -1,19 +1,28 @@
 """Residuals of rows that a fit did not see, for prediction errors and prediction intervals."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from robustreg.estimators.base import Fitter
-from robustreg.estimators.folds import Split, make_folds
+from robustreg.estimators.folds import CV, Split, make_folds
+from robustreg.estimators.parameters import check_values, is_list
 from robustreg.inference.design import Design
 from robustreg.report.progress import track
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.weighted import median, robust_scale
 
 GROSS = 6.0  # scales beyond which a held-out residual is an outlier's, not a new response's
-_ENOUGH_ROWS = 2000
+
+
+def check_splits(design: Design, cv: object) -> None:
+    """Refuse splits by position where the positions no longer match the data's."""
+    if (is_list(cv) or isinstance(cv, Iterator)) and len(design.y) < len(design.labels):
+        raise ValueError(
+            "cv lists positions of rows, but some rows were left out. Pass a splitter or groups."
+        )
 
 
 @dataclass(frozen=True)
@@ -25,15 +34,17 @@ class Folds:
     splits: list[Split]
 
     @classmethod
-    def of(cls, design: Design, cv: object = None) -> "Folds":
-        """The splits that `cv` gives; by default ten, or as many as hold out 2,000 rows."""
+    def of(cls, design: Design, cv: object, enough: int | None = None) -> "Folds":
+        """The splits that `cv` gives, or only as many of them as hold out `enough` rows."""
+        check_values("Cross-validation", {"cv": cv}, {"cv": CV})
+        check_splits(design, cv)
         X, y, w = design.X, design.y, design.w
-        w, splits = make_folds(X, y, w, 10 if cv is None else cv, design.groups)
+        w, splits = make_folds(X, y, w, cv, design.groups)
         if not splits:
             raise ValueError("Cross-validation needs at least 2 distinct rows.")
-        if cv is None:
+        if enough:
             held = np.cumsum([len(test) for _, test in splits])
-            splits = splits[: held.searchsorted(_ENOUGH_ROWS) + 1]
+            splits = splits[: held.searchsorted(enough) + 1]
         return cls(design, w, splits)
 
     @property
@@ -53,7 +64,7 @@ class HeldOut:
     """The sizes of a method's held-out residuals, without those of gross outliers."""
 
     def __init__(self, design: Design, fitter: Fitter) -> None:
-        folds = Folds.of(design)
+        folds = Folds.of(design, 10, enough=2000)
         steps = track(range(len(folds.splits)), len(folds.splits), "Held-out residuals")
         residuals = np.concatenate([folds.residuals(fitter, fold) for fold in steps])
         w = folds.test_weights

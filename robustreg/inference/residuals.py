@@ -37,11 +37,11 @@ def judge(fit: Fit, y: Array, residuals: Array, w: Array, rank: int | None = Non
     used = 0 if fit.coef is None else fit.extras.get("n_components", len(fit.coef)) + 1
     scale = MAD_TO_SD * quantile(deviations, w, 0.5 + min(used / w.sum(), 0.6) / 2)
     flags = deviations > (CUTOFF * scale if scale > noise else 10 * noise)
-    weights = 1.0 - flags
+    weights = np.where(flags, 0.0, 1.0)
     if rank is not None:
         df = w.sum() - rank - 1
         weights, classical = np.ones(len(y)), np.sqrt(w @ residuals**2 / df) if df > 0 else 0.0
         if scale <= noise:  # ties in y can make most residuals of least squares equal
             flags = deviations > max(CUTOFF * classical, 10 * noise)
-        scale = classical
+        scale = float(classical)
     return Verdict(float(scale * (scale > noise)), flags, weights)

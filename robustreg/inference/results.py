@@ -13,7 +13,7 @@ from robustreg.estimators.methods import Method
 from robustreg.estimators.parameters import NONE, check_values, one_of
 from robustreg.inference import describe
 from robustreg.inference.design import Design
-from robustreg.inference.heldout import HeldOut
+from robustreg.inference.heldout import HeldOut, check_splits
 from robustreg.inference.hypotheses import Test, estimates, wald_test
 from robustreg.inference.precision import errors_of, why_no_errors
 from robustreg.inference.resampling import Bootstrap
@@ -52,7 +52,7 @@ class Result(Reportable):
 
     def __init__(self, design: Design, method: Method) -> None:
         self.design, self.method = design, method
-        _check_splits(design, method)
+        check_splits(design, getattr(method.model, "cv", None))
         self.fit = method.fitter()(design.X, design.y, design.w, design.groups)
         self.estimator = None
         if isinstance(method.model, Regressor):
@@ -119,7 +119,7 @@ class Result(Reportable):
             return float(extras["edf"])
         if self.fit.coef is None:
             return None
-        return 1.0 + (extras["n_components"] if "n_components" in extras else self.span.rank)
+        return 1.0 + (extras.get("n_components") or self.span.rank)
 
     @cached_property
     def span(self) -> Span:
@@ -305,11 +305,3 @@ class Result(Reportable):
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The summary's contents, ready for `json.dumps`."""
         return describe.as_dict(self, level)
-
-
-def _check_splits(design: Design, method: Method) -> None:
-    cv = getattr(method.model, "cv", None)
-    if pd.api.types.is_list_like(cv) and len(design.y) < len(design.labels):
-        raise ValueError(
-            "cv lists positions of rows, but some rows were left out. Pass a splitter or groups."
-        )
