@@ -53,8 +53,9 @@ fit_pcr <- function(X, y, ncomp, scale) {
   )
 }
 
-fit_lmrob <- function(X, y, new, setting, level, seed) {
+fit_lmrob <- function(X, y, new, setting, max_iter, level, seed) {
   control <- if (is.null(setting)) robustbase::lmrob.control() else robustbase::lmrob.control(setting)
+  if (!is.null(max_iter)) control$k.max <- control$max.it <- as.integer(max_iter)
   model <- seeded(seed, robustbase::lmrob(y ~ X, control = control))
   estimable <- !is.na(coef(model))
   cov <- matrix(NaN, length(estimable), length(estimable))

@@ -13,7 +13,7 @@ from r_bridge.ldr import pfc
 from r_bridge.regressions import lmrob, pcr, svm
 from robustreg.estimators import parameters as rules
 from robustreg.estimators.base import Fit, Fitter, Regressor
-from robustreg.estimators.methods import repeated_rows as repeated_rows
+from robustreg.estimators.methods import repeated_rows
 from robustreg.reduction.bases import BASES
 from robustreg.solvers.arrays import Array, Indices
 

@@ -179,20 +179,22 @@ def lmrob(
     y: Any,
     *,
     setting: str | None = None,
+    max_iter: int | None = None,
     level: float = 0.95,
     random_state: int = 0,
     X_new: Any = None,
 ) -> LmrobFit:
     """MM regression by `robustbase::lmrob`, with an intercept.
 
-    `setting` is None for lmrob's defaults, "KS2011" or "KS2014". `random_state` seeds the
-    subsampling without disturbing R's own random stream. `lower` and `upper` are the limits at
-    `level`, intercept first.
+    `setting` is None for lmrob's defaults, "KS2011" or "KS2014". `max_iter` replaces its caps
+    `k.max` and `max.it`. `random_state` seeds the subsampling without disturbing R's own random
+    stream. `lower` and `upper` are the limits at `level`, intercept first.
     """
     if not 0 < level < 1:
         raise ValueError(f"level must lie strictly between 0 and 1; got {level!r}.")
     arrays = dict(zip("Xy", checked(X, y), strict=True), new=_new_rows(X_new, X))
-    fit = call("robustbase", "fit_lmrob", **arrays, setting=setting, level=level, seed=random_state)
+    options = {"setting": setting, "max_iter": max_iter, "level": level, "seed": random_state}
+    fit = call("robustbase", "fit_lmrob", **arrays, **options)
     estimate = np.nan_to_num(fit["coef"])
     margin = fit["quantile"] * np.sqrt(fit["cov"].diagonal())
     index = X_new.index if isinstance(X_new, pd.DataFrame) else None

@@ -18,6 +18,7 @@ STRUCTURES = ("iso", "aniso", "unstr", "unstr2")
 # The least share of a variance left unexplained. It keeps an exact fit finite.
 EXACT = 1e-14
 _MAX_ROUNDS = 5000
+MAX_ENVELOPE = 1000  # unknowns in the Newton system of "unstr2", whose time grows as their cube
 
 
 class Solution(NamedTuple):
@@ -83,6 +84,12 @@ class InverseRegression:
             len(np.unique(np.hstack([self.Xc[rows], self.F[rows]]), axis=0)) >= needed
             for rows in (kept[: 4 * needed], kept)  # the first few rows nearly always settle it
         )
+
+    def supports_envelope(self, d: int) -> bool:
+        """Whether "unstr2" is small enough to solve at every dimension up to d."""
+        p = self.dimension("unstr2")
+        widest = min(d, p // 2)
+        return widest * (p - widest) <= MAX_ENVELOPE
 
     def dimension(self, structure: str) -> int:
         """The number of dimensions in which the model lets X vary."""
@@ -154,6 +161,12 @@ class InverseRegression:
         d = len(free.eigenvalues)
         if d == 0:
             return free
+        if not self.supports_envelope(d):
+            raise ValueError(
+                f"structure='unstr2' is limited to d (p - d) <= {MAX_ENVELOPE} at each dimension "
+                f"up to d = {d}, and p is {self.dimension('unstr2')}. Use fewer components or "
+                "predictors, or structure='unstr'."
+            )
         variances, axes = self.principal
         _, correlations, V = self.canonical
         shrink = 1 - np.sqrt(np.maximum(1 - correlations**2, EXACT))

@@ -9,7 +9,7 @@ from robustreg.solvers.arrays import Array
 NULL = 1e-10
 # Up to this ratio of variances, the covariance matrix gives the smallest one to about 10 digits.
 _GRAM_CONDITION = 1e6
-_BLOCK_CELLS = 1 << 17
+_BLOCK_CELLS = 1 << 15
 
 
 def row_blocks(X: Array) -> list[slice]:

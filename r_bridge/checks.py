@@ -1,0 +1,143 @@
+"""The comparisons that `crosscheck` runs. Each returns its quantities' largest differences.
+
+Slopes are compared in SDs of y per SD of the predictor, and predictions in SDs of y, so that one
+tolerance serves any units.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.linalg import subspace_angles
+
+import robustreg as rr
+from r_bridge.ldr import pfc
+from r_bridge.regressions import lmrob, pcr, svm
+from robustreg.estimators.scaling import standardise
+from robustreg.solvers.arrays import Array
+from robustreg.solvers.weighted import bisquare
+
+
+class NotComparable(Exception):
+    """On these data, R's answer is undefined or not unique."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """`run(X, y)` returns one difference for each entry of `tolerances`, in their order."""
+
+    package: str
+    name: str
+    tolerances: dict[str, float]
+    run: Callable[[Array, Array], list[float]]
+
+
+def r_scaled(values: Array) -> Array:
+    """As R's scale() does it: by the mean, and the SD with divisor n - 1."""
+    return (values - values.mean(axis=0)) / values.std(axis=0, ddof=1)
+
+
+def largest_angle(A: Array, B: Array) -> float:
+    """The largest principal angle between the spans of two sets of rows, in radians."""
+    return float(subspace_angles(A.T, B.T).max()) if A.shape == B.shape else np.pi / 2
+
+
+def _gap(ours: Array, theirs: Array, unit: Array | float = 1.0) -> float:
+    return float(np.abs((ours - theirs) / unit).max())
+
+
+def _svr(kernel: str, scale: bool, X: Array, y: Array) -> list[float]:
+    """Whichever side does not scale the data is given them as the other side scales them."""
+    gamma = 1 / X.shape[1]
+    model = rr.SVR(kernel=kernel, C=1.0, epsilon=0.1, gamma=gamma, standardize=not scale)
+    if scale:
+        ours, theirs = (r_scaled(X), r_scaled(y)), (X, y)
+    else:
+        ours, theirs = (X, y), standardise(X, y, np.ones(len(y)), scale=True, centre=True)[1:]
+    model.fit(*ours)
+    peer = svm(*theirs, kernel=kernel, gamma=gamma, scale=scale, tolerance=1e-7, X_new=theirs[0])
+    sides = (model, model.predict(ours[0]), *ours), (peer, peer.predictions, *theirs)
+    gaps = [_gap(*((fitted - y.mean()) / y.std() for _, fitted, _, y in sides))]
+    if kernel == "linear":
+        slopes = model.coef_ * ours[0].std(axis=0) / ours[1].std()
+        gaps.append(_gap(slopes, peer.coef * theirs[0].std(axis=0) / theirs[1].std()))
+    return gaps
+
+
+def _pcr(X: Array, y: Array) -> list[float]:
+    """Stops after the last of the first five components that stands apart from the next."""
+    s = np.r_[np.linalg.svd(r_scaled(X), compute_uv=False), 0.0]
+    apart = np.flatnonzero(-np.diff(s) > 1e-3 * s[0]) + 1
+    count = int(max(apart[apart <= 5], default=apart[0]))
+    ours, theirs = rr.PCR(n_components=count).fit(X, y), pcr(X, y, count)
+    return [
+        _gap(ours.predict(X), theirs.fitted, y.std()),
+        _gap(ours.coef_, theirs.coef, y.std() / X.std(axis=0)),
+        largest_angle(ours.components_, theirs.components),
+    ]
+
+
+def _require_full_rank(X: Array, spare_rows: int) -> None:
+    s = np.linalg.svd(r_scaled(X), compute_uv=False)
+    if len(X) <= X.shape[1] + spare_rows or s[-1] < 1e-3 * s[0]:
+        raise NotComparable("there are too few rows, or columns too collinear for R's algorithm.")
+
+
+def _mm_equations(X: Array, y: Array) -> list[float]:
+    """No estimator of ours is lmrob, so check that its answer solves the MM equations by ours."""
+    _require_full_rank(X, 1)
+    theirs = lmrob(r_scaled(X), r_scaled(y), max_iter=5000)
+    if not theirs.converged:
+        raise NotComparable("lmrob did not converge, or found an exact fit.")
+    weights = bisquare((r_scaled(y) - theirs.fitted) / theirs.scale)
+    ours = rr.PCR(n_components=X.shape[1]).fit(X, r_scaled(y), sample_weight=weights)
+    return [_gap(weights, theirs.weights), _gap(ours.predict(X), theirs.fitted)]
+
+
+def _pfc(structure: str, X: Array, y: Array) -> list[float]:
+    degree = min(2, len(np.unique(y)) - 1)
+    if X.shape[1] < 2:
+        raise NotComparable("with one predictor, ldr fits a different model.")
+    if structure == "unstr":
+        _require_full_rank(X, degree + 1)
+    X, y, (n, p) = r_scaled(X), r_scaled(y), X.shape
+    ours = rr.PFC(1, structure, degree=degree, standardize=False).fit(X, y)
+    if ours.n_components_ == 0 or (structure != "iso" and ours.eigenvalues_[0] > 1e6):
+        raise NotComparable("the basis explains all of a direction in X, or nothing.")
+    theirs = pfc(X, y, 1, structure=structure, degree=degree, eps_aniso=1e-9)
+    loglik = theirs.loglik + (structure != "aniso") * n * p / 2 * np.log(n / (n - 1))
+    if not np.isfinite(loglik):
+        raise NotComparable("ldr's determinant underflows.")
+    if structure == "aniso" and ours.loglik_ > loglik + 1e-6 * n:
+        raise NotComparable("ldr stopped at a lower likelihood than ours.")
+    return [largest_angle(ours.components_, theirs.components), abs(ours.loglik_ - loglik) / n]
+
+
+# libsvm holds kernel values in single precision, which limits what any tolerance can buy.
+_SVR_TOLERANCE = 1e-3
+
+CHECKS = (
+    *(
+        Check(
+            "e1071",
+            f"SVR {kernel}, scale={str(scale).upper()}",
+            dict.fromkeys(quantities, _SVR_TOLERANCE),
+            partial(_svr, kernel, scale),
+        )
+        for kernel, quantities in (("linear", ["predictions", "slopes"]), ("rbf", ["predictions"]))
+        for scale in (False, True)
+    ),
+    Check("pls", "PCR", {"predictions": 1e-8, "slopes": 1e-8, "principal angle": 1e-8}, _pcr),
+    # Our bisquare constant is 4.685, and lmrob's 4.685061.
+    Check("robustbase", "MM equations", {"weights": 1e-4, "weighted refit": 1e-4}, _mm_equations),
+    *(
+        Check(
+            "ldr",
+            f"PFC {structure}",
+            {"principal angle": tolerance, "log-likelihood / n": tolerance},
+            partial(_pfc, structure),
+        )
+        for structure, tolerance in (("iso", 1e-8), ("aniso", 1e-6), ("unstr", 1e-8))
+    ),
+)
