@@ -3,8 +3,8 @@
 import functools
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterable
+from contextlib import AbstractContextManager
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -16,9 +16,6 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _worker = threading.local()
-_lock = threading.Lock()
-_limit = ExitStack()
-_holders = 0
 
 
 @functools.lru_cache(maxsize=1)
@@ -27,21 +24,9 @@ def _controller(n_modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is per process, so the last holder restores it."""
-    global _holders
-    with _lock:
-        if not _holders:
-            _limit.enter_context(_controller(len(sys.modules)).limit(limits=1))
-        _holders += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _holders -= 1
-            if not _holders:
-                _limit.close()
+def one_thread() -> AbstractContextManager[Any]:
+    """A context in which BLAS uses one thread."""
+    return _controller(len(sys.modules)).limit(limits=1, user_api="blas")
 
 
 def in_worker() -> bool:
@@ -81,6 +66,15 @@ def _serial(
         yield result
 
 
+def _shared_out(
+    function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: int | None
+) -> Generator[Result, None, None]:
+    # Copy-on-write maps are writable, so compiled loops need no second, read-only version.
+    pool = Parallel(n_jobs=n_jobs, return_as="generator", mmap_mode="c")
+    with one_thread():  # workers that are threads of this process cannot set the limit themselves
+        yield from pool(delayed(_work)((function, task)) for task in tasks)
+
+
 def run_tasks(
     function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: int | None = None
 ) -> Generator[Result, None, None]:
@@ -94,6 +88,4 @@ def run_tasks(
     # A cluster of one worker must still be given the work.
     if n_jobs == 1 or in_worker() or (alone and not _on_cluster()):
         return _serial(function, tasks)
-    # Copy-on-write maps are writable, so compiled loops need no second, read-only version.
-    pool = Parallel(n_jobs=n_jobs, return_as="generator", mmap_mode="c")
-    return pool(delayed(_work)((function, task)) for task in tasks)
+    return _shared_out(function, tasks, n_jobs)

@@ -1,0 +1,21 @@
+"""Rerun the study of Tahir & Ilyas (2025), and write its tables and figures to a folder.
+
+Usage: python examples/tahir_ilyas.py [REPLICATIONS]. Stop it at any time; it resumes.
+"""
+
+import sys
+from pathlib import Path
+
+import robustreg as rr
+
+replications = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+folder = Path("tahir-ilyas-output")
+
+study = rr.studies.tahir_ilyas(replications, n_jobs=-1, checkpoint=folder / "checkpoint")
+
+print(rr.studies.tahir_ilyas_claims(study).to_string(index=False))
+study.table.to_csv(folder / "table.csv", index=False)
+(folder / "mse.tex").write_text(study.where(p=5, rho=0.8).to_latex("mse"), encoding="utf-8")
+for name, figure in rr.studies.tahir_ilyas_figures(study).items():
+    figure.savefig(folder / f"{name}.png")
+print(f"Tables and figures are in {folder}.")

@@ -1,0 +1,19 @@
+"""Designs for `robustreg.simulate`: your own through `Design`, or a built-in one."""
+
+from robustreg.simulation.designs.base import ByScenario, Design, Draw
+from robustreg.simulation.designs.curves import functions
+from robustreg.simulation.designs.linear import collinear, intervals
+from robustreg.simulation.designs.noise import add_noise
+from robustreg.simulation.designs.observed import lagged, real_data
+
+__all__ = [
+    "ByScenario",
+    "Design",
+    "Draw",
+    "add_noise",
+    "collinear",
+    "functions",
+    "intervals",
+    "lagged",
+    "real_data",
+]

@@ -1,0 +1,197 @@
+"""What a worker does: fit the methods to some draws of one scenario, and measure the fits."""
+
+import copy
+import inspect
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from robustreg.estimators.base import Fit
+from robustreg.estimators.methods import Method, resolve
+from robustreg.simulation.designs.base import Draw, Source
+from robustreg.simulation.measures import RESERVED, Measures, estimation_errors
+from robustreg.simulation.rows import Rows
+from robustreg.simulation.seeds import is_ours, seeded_globals
+from robustreg.solvers.arrays import Array
+
+_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+_MESSAGE_LENGTH = 300
+_WARM_UP_ROWS = 40
+_warmed_up: set[tuple[type, Any]] = set()
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Replications to run in order; those not begun within `seconds` are left for later."""
+
+    scenario: int
+    source: Source
+    replications: Sequence[int]
+    methods: dict[str, Method]
+    measures: Measures
+    taken_names: frozenset[str]
+    seconds: float
+
+
+class _Contender:
+    """One method, made ready once for all the draws of a chunk."""
+
+    def __init__(self, method: Method, source: Source) -> None:
+        self.method, self.source, self.fitter = method, source, method.fitter()
+        self.ours = is_ours(method.model)
+        self.wants_draw = not hasattr(method.model, "fit") and _has_draw_argument(method.model)
+        self.takes_intervals = type(method.model).__module__.startswith("robustreg.uncertain")
+
+    def warm_up(self, draw: Draw) -> None:
+        """Load compiled code and lazy imports on a few rows, so that `time` does not count them."""
+        kind = type(self.method.model), getattr(self.method.model, "kernel", None)
+        if self.ours and kind not in _warmed_up:
+            _warmed_up.add(kind)
+            X, y = draw.X[:_WARM_UP_ROWS], draw.y[:_WARM_UP_ROWS]
+            with suppress(Exception):  # a fault that matters recurs in the real fit
+                self.fitter(X, y, np.ones(len(y)), None)
+
+    def run(self, draw: Draw, w: Array, replication: int) -> tuple[Fit, float, str]:
+        """The fit, its duration, and the first warning that it gave."""
+        if self.ours and not (self.takes_intervals and draw.uncertain):
+            start = perf_counter()
+            fit = self.fitter(draw.X, draw.y, w, None)
+            return fit, perf_counter() - start, ""
+        call = self._call(draw, w)
+        seed = self.source.seed_of(replication, "method")
+        with seeded_globals(seed), warnings.catch_warnings(record=True, action="always") as seen:
+            start = perf_counter()
+            fit = call()
+            seconds = perf_counter() - start
+        stalled = [one for one in seen if one.category.__name__ == ConvergenceWarning.__name__]
+        extras = dict(fit.extras)
+        converged = bool(extras.pop("converged", fit.converged)) and not stalled
+        fit = replace(
+            fit, converged=converged, n_iter=extras.pop("n_iter", fit.n_iter), extras=extras
+        )
+        return fit, seconds, _describe((stalled or seen)[0].message) if seen else ""
+
+    def _call(self, draw: Draw, w: Array) -> Callable[[], Fit]:
+        if self.takes_intervals and draw.uncertain:
+            model, data = resolve(self.method).model, draw.uncertain
+            return lambda: model.fit(*data).fit_
+        fitter = self.fitter
+        if self.wants_draw:
+            fitter = resolve(self.method, draw=copy.deepcopy(draw)).fitter()
+        return partial(fitter, draw.X, draw.y, w, None)
+
+
+class _Sheet:
+    """The rows of a chunk while they are filled in. Most measures are computed once, at the end."""
+
+    def __init__(self, chunk: Chunk, p: int) -> None:
+        self.chunk, self.p = chunk, p
+        size = len(chunk.replications) * len(chunk.methods)
+        self.estimates = np.full((size, p + 1), np.nan)
+        self.truth = np.full((len(chunk.replications), p + 1), np.nan)
+        self.linear, self.converged = np.zeros(size, bool), np.zeros(size, bool)
+        self.failed, self.message = np.zeros(size, bool), np.full(size, "", object)
+        self.bounds: dict[int, Array] = {}
+        self.numbers: dict[str, Array] = defaultdict(partial(np.full, size, np.nan))
+        self.seconds = self.numbers["time"]
+        self.reserved = RESERVED | chunk.taken_names
+
+    def record(
+        self, row: int, contender: _Contender, draw: Draw, w: Array, replication: int
+    ) -> None:
+        measures = self.chunk.measures
+        try:
+            fit, self.seconds[row], self.message[row] = contender.run(draw, w, replication)
+            if draw.X_test is not None and draw.y_test is not None:
+                self.numbers["rmse"][row] = _rmse(fit.predict(draw.X_test) - draw.y_test)
+            bounds = measures.bounds(fit, draw, w, contender.ours)
+        except Exception as error:
+            self.failed[row], self.message[row] = True, _describe(error)
+            return
+        self.converged[row] = fit.converged
+        if fit.coef is not None:
+            self.linear[row] = True
+            self.estimates[row, 0], self.estimates[row, 1:] = fit.intercept, fit.coef
+        if bounds is not None:
+            self.bounds[row] = bounds
+        self.numbers["n_iter"][row] = fit.n_iter
+        for name, value in fit.extras.items():
+            if isinstance(value, _NUMBERS) and name not in ("lower", "upper"):
+                self.numbers[f"fit_{name}" if name in self.reserved else str(name)][row] = value
+        if "cv_results" in fit.extras:
+            for name, value in fit.params.items():
+                if isinstance(value, _NUMBERS):
+                    self.numbers[f"best_{name}"][row] = value
+        for name, measure in measures.custom.items():
+            with seeded_globals(self.chunk.source.seed_of(replication, "measure")):
+                self.numbers[name][row] = measure(draw, fit)
+
+    def finish(self, n_draws: int) -> Rows:
+        labels = np.array(list(self.chunk.methods), object)
+        size = n_draws * len(labels)
+        broken = self.linear & ~np.isfinite(self.estimates).all(axis=1)
+        self.message[broken] = "The coefficients contain NaN or infinity."
+        self.failed |= broken
+        truth = self.truth[:n_draws].repeat(len(labels), axis=0)
+        numbers = {name: column[:size] for name, column in self.numbers.items()}
+        numbers |= estimation_errors(self.estimates[:size], truth, self.bounds)
+        for column in numbers.values():
+            column[self.failed[:size]] = np.nan
+        return numbers | {
+            "replication": np.repeat(self.chunk.replications[:n_draws], len(labels)),
+            "method": np.tile(labels, n_draws),
+            "failed": self.failed[:size],
+            "converged": (self.converged & ~self.failed)[:size],
+            "message": self.message[:size],
+        }
+
+
+def run_chunk(chunk: Chunk) -> tuple[int, Rows, float]:
+    """The scenario's position, the rows of at least one draw, and the seconds that a draw took."""
+    contenders = [_Contender(method, chunk.source) for method in chunk.methods.values()]
+    draw = chunk.source.draw(chunk.replications[0])
+    for contender in contenders:
+        contender.warm_up(draw)
+    sheet, w = _Sheet(chunk, draw.X.shape[1]), np.ones(len(draw.y))
+    start, row, done = perf_counter(), 0, 0
+    for replication in chunk.replications:
+        if done:
+            draw = chunk.source.draw(replication)
+        if draw.X.shape[1] != sheet.p:
+            raise ValueError("The number of columns of X must be the same throughout a scenario.")
+        if len(w) != len(draw.y):
+            w = np.ones(len(draw.y))
+        if draw.coef is not None:
+            sheet.truth[done, 1:] = draw.coef
+        if draw.intercept is not None:
+            sheet.truth[done, 0] = draw.intercept
+        for contender in contenders:
+            sheet.record(row, contender, draw, w, replication)
+            row += 1
+        done += 1
+        if perf_counter() - start > chunk.seconds:
+            break
+    return chunk.scenario, sheet.finish(done), (perf_counter() - start) / done
+
+
+def _rmse(errors: Array) -> float:
+    value = float(errors @ errors / len(errors)) ** 0.5
+    if not np.isfinite(value):
+        raise ValueError("The predictions contain NaN or infinity.")
+    return value
+
+
+def _describe(problem: BaseException | str) -> str:
+    return f"{type(problem).__name__}: {problem}"[:_MESSAGE_LENGTH]
+
+
+def _has_draw_argument(function: Callable[..., Any]) -> bool:
+    return "draw" in inspect.signature(function).parameters

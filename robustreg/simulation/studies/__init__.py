@@ -1,0 +1,20 @@
+"""The papers' studies, with their settings."""
+
+from robustreg.simulation.studies.claims import tahir_ilyas_claims
+from robustreg.simulation.studies.components import (
+    tahir_ilyas,
+    tahir_ilyas_design,
+    tahir_ilyas_figures,
+    tahir_ilyas_methods,
+)
+from robustreg.simulation.studies.twins import gupta_gupta, gupta_gupta_methods
+
+__all__ = [
+    "gupta_gupta",
+    "gupta_gupta_methods",
+    "tahir_ilyas",
+    "tahir_ilyas_claims",
+    "tahir_ilyas_design",
+    "tahir_ilyas_figures",
+    "tahir_ilyas_methods",
+]

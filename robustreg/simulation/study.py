@@ -1,0 +1,263 @@
+"""The result of a Monte Carlo study, and its tables."""
+
+import html
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from robustreg.estimators.methods import suggestion
+from robustreg.estimators.parameters import check_values, one_of
+from robustreg.report import tables
+from robustreg.simulation import measures, plots
+from robustreg.simulation.designs.base import Design, Draw, varying
+from robustreg.simulation.rows import Rows, join
+from robustreg.solvers.arrays import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SHOWN_SCENARIOS = 30
+
+
+class Study:
+    """What `simulate` returns.
+
+    Attributes
+    ----------
+    design : Design
+    methods : list of str
+    replications, random_state : int
+    level : float
+        Nominal coverage of the intervals.
+    """
+
+    def __init__(
+        self, design: Design, methods: list[str], rows: list[Rows], random_state: int, level: float
+    ) -> None:
+        self.design, self.methods, self._rows = design, methods, rows
+        self.random_state, self.level = random_state, level
+        self.replications = len(rows[0]["replication"]) // len(methods)
+
+    @cached_property
+    def scenarios(self) -> pd.DataFrame:
+        """One row per scenario, one column per factor."""
+        return pd.DataFrame(self.design.scenarios, index=range(len(self.design)))
+
+    @cached_property
+    def raw(self) -> pd.DataFrame:
+        """One row per scenario, replication and method."""
+        columns = join([{k: v for k, v in rows.items() if v.ndim == 1} for rows in self._rows])
+        known = ["replication", "method", *measures.PER_FIT, *measures.BOOKKEEPING]
+        names = [*known[: -len(measures.BOOKKEEPING)], *sorted(columns.keys() - set(known))]
+        names = [k for k in names if k in columns and not pd.isna(columns[k]).all()]
+        blank = np.full(len(columns["time"]), np.nan)
+        kept = {name: columns.get(name, blank) for name in (*names, *measures.BOOKKEEPING)}
+        return self._beside_factors(kept)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row per scenario and method: each measure's mean, and its Monte Carlo SE in `_se`.
+
+        Fits that raised are counted in `failures` and have no measures. Those that stopped short of
+        convergence are counted in `not_converged`, and are in the means.
+        """
+        failed, converged = self._cube("failed"), self._cube("converged")
+        columns: dict[str, Any] = {
+            "method": np.tile(np.array(self.methods, object), len(self.design)),
+            "replications": np.full(failed[0].size, self.replications),
+            "failures": failed.sum(axis=0).astype(int),
+            "not_converged": (1 - converged - failed).sum(axis=0).astype(int),
+        }
+        for name in self.measures:
+            if name == "empirical_se":
+                each = [measures.empirical_se(self._terms(r, "error")[..., 1:]) for r in self._rows]
+                mean, se = np.stack(each, axis=1)
+            else:
+                mean, se = measures.mean_and_se(self._cube(name))
+            columns[name], columns[f"{name}_se"] = mean, se
+        return self._beside_factors({name: np.ravel(values) for name, values in columns.items()})
+
+    @cached_property
+    def measures(self) -> list[str]:
+        """The names of the measures that this study has."""
+        others = {*self.design.factors, "replication", "method", *measures.BOOKKEEPING}
+        names = [name for name in self.raw if name not in others]
+        if "bias" in names:
+            names.insert(names.index("bias") + 1, "empirical_se")
+        return [*names, "failure_rate", "n_iter", "time"]
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        """Bias, empirical SE, MSE and coverage of each coefficient, with Monte Carlo SEs."""
+        self._measure("mse")
+        frames = []
+        for scenario, rows in zip(self.design.scenarios, self._rows, strict=True):
+            error = self._terms(rows, "error")
+            found = {
+                "bias": measures.mean_and_se(error),
+                "empirical_se": measures.empirical_se(error[..., None]),
+                "mse": measures.mean_and_se(error**2),
+            }
+            if "covered" in rows:
+                found["coverage"] = measures.mean_and_se(self._terms(rows, "covered"))
+            terms = ["Intercept", *(f"x{j}" for j in range(1, error.shape[-1]))]
+            columns = scenario | {
+                "method": np.repeat(self.methods, len(terms)),
+                "term": np.tile(terms, len(self.methods)),
+            }
+            for name, (mean, se) in found.items():
+                columns[name], columns[f"{name}_se"] = mean.ravel(), se.ravel()
+            frames.append(pd.DataFrame(columns))
+        return pd.concat(frames).dropna(subset="bias").reset_index(drop=True)
+
+    def pmse(self, proposed: str, competitor: str, measure: str | None = None) -> pd.DataFrame:
+        """Per scenario, the percentage by which `proposed` lowers the competitor's mean error.
+
+        `pmse` is 100 (competitor - proposed) / competitor, by default of the MSE; `pmse_se` is its
+        Monte Carlo SE, paired over the `pairs` draws on which both methods gave a result.
+        """
+        return self._paired("pmse", proposed, competitor, measure)
+
+    def difference(self, first: str, second: str, measure: str | None = None) -> pd.DataFrame:
+        """Per scenario, the mean of `first` minus `second`, with its paired Monte Carlo SE."""
+        return self._paired("difference", first, second, measure)
+
+    def means(self, measure: str | None = None) -> pd.DataFrame:
+        """Scenarios x methods of a measure's means, as `friedman` takes them."""
+        return self._wide(self.table[self._measure(measure)])
+
+    def summary(self, measure: str | None = None, digits: int = 3) -> pd.DataFrame:
+        """Scenarios x methods of "mean ± SE", with counts of the fits that went wrong."""
+        name = self._measure(measure)
+        cells = []
+        needed = self.table[[name, f"{name}_se", "failures", "not_converged"]]
+        for mean, se, failures, stalled in needed.itertuples(index=False):
+            counts = {"failed": failures, "not converged": stalled}
+            notes = [f"({count} {what})" for what, count in counts.items() if count]
+            cells.append(" ".join([measures.plus_minus(mean, se, digits), *notes]).strip())
+        return self._wide(cells)
+
+    def to_markdown(self, measure: str | None = None, digits: int = 3) -> str:
+        """`summary` as a Markdown table."""
+        return tables.to_markdown(self.summary(measure, digits), index=bool(self.design.factors))
+
+    def to_latex(self, measure: str | None = None, digits: int = 3) -> str:
+        """`summary` as a LaTeX table; it needs the booktabs package."""
+        return tables.to_latex(self.summary(measure, digits), index=bool(self.design.factors))
+
+    def where(self, **levels: Any) -> "Study":
+        """The part of the study with this level, or one of these, of each factor named."""
+        found = self.design.find(levels)
+        rows = [self._rows[position] for position in found]
+        return Study(self.design.subset(found), self.methods, rows, self.random_state, self.level)
+
+    def draw(self, replication: int = 0, **levels: Any) -> Draw:
+        """Make again the data set of one replication of the scenario with these levels."""
+        return self.design.draw(replication, self.random_state, **levels)
+
+    def plot(
+        self,
+        kind: str = "nested",
+        measure: str | None = None,
+        *,
+        x: str | None = None,
+        pairs: Sequence[tuple[str, str]] | None = None,
+    ) -> "Figure":
+        """Plot a measure over the scenarios; `where` narrows them first.
+
+        Parameters
+        ----------
+        kind : {"nested", "lines", "pmse", "coverage"}
+            A nested-loop plot of all scenarios; or, with 95% Monte Carlo intervals and one panel
+            for each setting of the other factors, the measure, PMSE or coverage against `x`.
+        measure : str, optional
+            By default `mse`, or `rmse` where there are no true slopes.
+        x : str, optional
+            The factor along the horizontal axis; by default the last that varies.
+        pairs : list of (proposed, competitor), optional
+            For "pmse"; by default the last method against each other one.
+        """
+        check_values(
+            "plot", {"kind": kind}, {"kind": one_of("nested", "lines", "pmse", "coverage")}
+        )
+        name = self._measure("coverage" if kind == "coverage" else measure)
+        levels = self.scenarios[varying(self.design.scenarios)]
+        if kind == "pmse":
+            pairs = pairs or [(self.methods[-1], other) for other in self.methods[:-1]]
+            if not pairs:
+                raise ValueError("PMSE compares two methods, and this study has one.")
+            found = {f"{a} vs {b}": self.pmse(a, b, name) for a, b in pairs}
+            mean, se = (
+                pd.DataFrame({k: f[c] for k, f in found.items()}) for c in ("pmse", "pmse_se")
+            )
+            return plots.panels(levels, mean, se, x, f"Reduction in {plots.label(name)} (%)", 0)
+        mean, se = (self._wide(self.table[c]).reset_index(drop=True) for c in (name, f"{name}_se"))
+        target = {"coverage": self.level, "bias": 0.0}.get(name)
+        if kind == "nested" and len(self.design) > 1:
+            return plots.nested_loop(levels, mean, plots.label(name), target)
+        return plots.panels(levels, mean, se, x, plots.label(name), target)
+
+    def __repr__(self) -> str:
+        heading, shown = self._overview()
+        return f"{heading}\n{tables.to_text(shown, index=bool(self.design.factors))}"
+
+    def _repr_html_(self) -> str:
+        heading, shown = self._overview()
+        table = tables.to_html(shown, index=bool(self.design.factors))
+        return f"<p>{html.escape(heading)}</p>\n{table}"
+
+    def _overview(self) -> tuple[str, pd.DataFrame]:
+        count, wrong = len(self.design), self.table[["failures", "not_converged"]].sum()
+        part = f", first {_SHOWN_SCENARIOS} scenarios" if count > _SHOWN_SCENARIOS else ""
+        heading = (
+            f"Scenarios: {count}; methods: {len(self.methods)}; replications: {self.replications}; "
+            f"failed fits: {wrong['failures']}; not converged: {wrong['not_converged']}.\n"
+            f"{plots.label(self._measure(None))}, mean ± Monte Carlo SE{part}:"
+        )
+        return heading, self.summary().head(_SHOWN_SCENARIOS)
+
+    def _measure(self, name: str | None) -> str:
+        if name is None:
+            return next((m for m in ("mse", "rmse") if m in self.measures), self.measures[0])
+        if name not in self.measures:
+            hint = suggestion(name, self.measures)
+            if name == "coverage":
+                hint = ' Pass measures=["coverage"] to simulate, or return lower and upper.'
+            raise ValueError(f"This study has no measure {name!r}.{hint} It has {self.measures}.")
+        return name
+
+    def _cube(self, name: str) -> Array:
+        """A column of `raw` as replications x scenarios x methods."""
+        values = self.raw["failed" if name == "failure_rate" else name].to_numpy(np.float64)
+        return values.reshape(len(self.design), self.replications, -1).swapaxes(0, 1)
+
+    def _terms(self, rows: Rows, name: str) -> Array:
+        """A value per coefficient, as replications x methods x (intercept and slopes)."""
+        values = rows.get(name, np.full((len(rows["method"]), 2), np.nan))
+        return values.reshape(self.replications, len(self.methods), -1)
+
+    def _paired(self, what: str, first: str, second: str, measure: str | None) -> pd.DataFrame:
+        for label in {first, second} - set(self.methods):
+            hint = suggestion(label, self.methods)
+            raise ValueError(f"This study has no method {label!r}.{hint} It has {self.methods}.")
+        if measure == "empirical_se":
+            raise ValueError("empirical_se has no value on a single draw, so it cannot be paired.")
+        cube = self._cube(self._measure(measure))
+        found = measures.paired(
+            *(cube[..., self.methods.index(label)] for label in (first, second))
+        )
+        return self._beside_factors({name: found[name] for name in (what, f"{what}_se", "pairs")})
+
+    def _beside_factors(self, columns: dict[str, Any]) -> pd.DataFrame:
+        frame = pd.DataFrame(columns, copy=False)
+        repeated = self.scenarios.index.repeat(len(frame) // len(self.design))
+        return pd.concat([self.scenarios.take(repeated).reset_index(drop=True), frame], axis=1)
+
+    def _wide(self, cells: Any) -> pd.DataFrame:
+        frame = pd.DataFrame(np.reshape(cells, (len(self.design), -1)), columns=self.methods)
+        if not self.design.factors:
+            return frame
+        return frame.set_index([self.scenarios[name] for name in self.design.factors])
