@@ -208,7 +208,7 @@ def _call(name: str, arguments: list[Any], options: dict[str, Any], learnt: dict
         return _GENERAL[name](*arguments, **options)
     if name in _FACTORS:
         return _factor(*arguments, _state=learnt, **options)
-    numbers = [as_numbers(argument) for argument in arguments]
+    numbers = [as_numbers(a) for a in arguments if name in _NUMERIC or name in _LEARNING]
     if name in _NUMERIC:
         function = _NUMERIC[name]
         if isinstance(function, np.ufunc) and (len(numbers) != function.nin or options):

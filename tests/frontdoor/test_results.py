@@ -1,0 +1,157 @@
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression
+
+import robustreg as rr
+
+ROBUST = ["adaptive", "svr", "eqsvr", "pcrsvr", "pfcrsvr", "rhntsvr", "huber"]
+
+
+def test_default_is_the_adaptive_estimator(frame):
+    result = rr.fit("y ~ x + z", frame)
+    estimator = rr.AdaptiveRegressor().fit(frame[["x", "z"]], frame.y)
+    assert_allclose(result.params, [estimator.intercept_, *estimator.coef_])
+    assert_allclose(result.estimator.predict(result.design.X), result.fitted)
+    assert_allclose(result.fitted + result.residuals, frame.y)
+
+
+@pytest.mark.parametrize("method", ROBUST)
+def test_outliers_carry_the_callers_labels(frame, method):
+    frame.index = [f"row {k}" for k in range(80)]
+    frame.loc["row 2", "x"] = np.nan
+    frame.loc[["row 5", "row 70"], "y"] += 40
+    result = rr.fit("y ~ . + x:b", frame, method)
+    assert {"row 5", "row 70"} <= set(result.outliers)
+    assert len(result.outliers) <= 4
+    assert result.weights["row 5"] == 0
+    assert "1 (row 2)" in str(result)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "huber", "eqsvr", "svr", "pcrsvr"])
+def test_exact_fit_is_named_and_has_no_standard_errors(method):
+    x = np.arange(1.0, 17)
+    result = rr.fit("y ~ x", pd.DataFrame({"x": x, "y": [*x[:-1], 1000]}, range(1, 17)), method)
+    assert_allclose(result.params, [0, 1], atol=1e-6)
+    assert list(result.outliers) == [16]
+    assert "Exact fit: it passes through 15 of the 16 rows" in str(result)
+    assert result.bse.isna().all()
+    assert result.bootstrap(10).conf_int().isna().all(axis=None)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "ols", "pcrsvr"])
+@pytest.mark.parametrize("case", ["constant y", "constant x", "two rows", "wide"])
+def test_degenerate_data_have_a_summary(frame, method, case):
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 30))).add_prefix("x")
+    data = {
+        "constant y": frame.assign(y=0.1),
+        "constant x": frame[["y"]].assign(x=3),
+        "two rows": frame[["x", "y"]].iloc[:2],
+        "wide": wide.rename(columns={"x0": "y"}),
+    }[case]
+    result = rr.fit("y ~ .", data, method)
+    assert "Intercept" in str(result)
+    assert np.isfinite(result.params).all()
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["nobs"] == len(data)
+
+
+def test_refit(frame):
+    result = rr.fit("y ~ x + a", frame, "ridge")
+    rest = frame.a != "p"
+    expected = rr.fit("y ~ x + a", frame[rest], "ridge").params
+    for refit in [
+        result.refit(drop=frame.index[~rest]),
+        result.refit(keep=list(frame.index[rest])),
+        result.refit(keep=rest[::-1]),
+        result.refit(drop=~rest.to_numpy()),
+    ]:
+        pd.testing.assert_series_equal(refit.params, expected)
+    assert result.refit(drop=[]).nobs == 80
+    with pytest.raises(ValueError, match="level 'p'"):
+        refit.predict(frame)
+    with pytest.raises(ValueError, match="no rows labelled 80"):
+        result.refit(drop=[80])
+
+
+def test_refit_with_repeated_labels_drops_only_the_flagged_rows(frame):
+    frame.loc[4, "y"] += 50
+    result = rr.fit("y ~ .", frame.set_axis(frame.index // 2))
+    assert result.refit(drop=result.outliers).nobs == 80 - len(result.outliers) < 80
+    with pytest.raises(ValueError, match="share one of these labels"):
+        result.refit(drop=[2])
+
+
+def test_prediction_matches_columns_by_name_and_keeps_incomplete_rows(frame):
+    result = pickle.loads(pickle.dumps(rr.fit("y ~ poly(x, 2) + C(a, Sum)", frame, "ols")))
+    new = frame.loc[[9, 4, 7], ["a", "x"]].assign(extra="ignored")
+    new.loc[4, "a"] = None
+    table = result.predict(new, interval="prediction")
+    assert list(table.index) == [9, 4, 7]
+    assert table.loc[4].isna().all()
+    assert_allclose(table["mean"][[9, 7]], result.fitted[[9, 7]])
+    assert result.predict(frame.loc[9]).item() == pytest.approx(result.fitted[9])
+    assert result.predict(frame.iloc[:0], "confidence").empty
+    with pytest.raises(ValueError, match="no column 'x'. Did you mean 'X'"):
+        result.predict({"X": 1, "a": "p"})
+    with pytest.raises(ValueError, match="such as 0.95"):
+        result.conf_int(0.05)
+
+
+@pytest.mark.parametrize("contaminated", [False, True])
+def test_kernel_prediction_intervals_cover(contaminated):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-3, 3, 4400)
+    data = pd.DataFrame({"x": x, "y": np.sin(2 * x) + 0.2 * rng.normal(size=4400)})
+    data.loc[:39, "y"] += 5 * contaminated
+    result = rr.fit("y ~ x", data[:400], "svr", kernel="rbf", gamma=3.0, C=3.0, epsilon=0.1)
+    table, y = result.predict(data[400:], interval="prediction", level=0.9), data.y[400:]
+    assert y.between(table.lower, table.upper).mean() == pytest.approx(0.9, abs=0.04)
+    for ask in [lambda: result.params, result.anova, lambda: result.predict(data, "confidence")]:
+        with pytest.raises(ValueError, match="not linear"):
+            ask()
+    assert result.to_dict()["coefficients"] is None
+
+
+def test_foreign_method_gets_no_unmeasured_intervals(frame):
+    result = rr.fit("y ~ x", frame[:12], LinearRegression())
+    assert "bootstrap()" in result.summary().notes[0]
+    with pytest.raises(ValueError, match="no standard errors"):
+        result.conf_int()
+    with pytest.raises(ValueError, match="needs 19 rows"):
+        result.predict(interval="prediction")
+
+
+@pytest.mark.parametrize("method", ["adaptive", "pcrsvr"])
+def test_tests_intervals_and_covariance_agree(frame, method):
+    result = rr.fit("y ~ .", frame, method)
+    assert_allclose(result.bse**2, np.diag(result.cov))
+    assert result.anova().pvalue["z"] == pytest.approx(result.pvalues["z"], rel=1e-9, abs=0)
+    assert result.anova().F["a"] == pytest.approx(result.test("a").statistic)
+    assert result.test(f"x = {result.conf_int().lower['x']:.17g}").pvalue == pytest.approx(0.05)
+    origin = result.predict({"x": 0, "z": 0, "a": "p", "b": "u"}, "confidence")
+    assert_allclose(origin.iloc[0, 1:], result.conf_int().loc["Intercept"])
+
+
+def test_names_stay_text_in_every_format(frame):
+    frame["a"] = frame.a.replace("q", "q<script>alert(1)</script>")
+    frame = frame.rename(columns={"y": r"\input{x} 5% <i>"})
+    summary = rr.fit(r"`\input{x} 5% <i>` ~ a", frame, "ols").summary()
+    assert "<script>" not in summary.to_html()
+    assert "<i>" not in summary.to_html()
+    assert "&lt;script&gt;" in summary._repr_html_()
+    assert r"\input" not in summary.to_latex()
+    assert r"5\%" in summary.to_latex()
+    assert r"\<script\>" in summary.to_markdown()
+
+
+def test_distances_keep_labels_and_gaps(frame):
+    result = rr.fit("y ~ x + z", frame, "pcr", n_components=1)
+    new = pd.DataFrame({"x": [2, np.nan, 50], "z": 0.0}, index=list("abc"))
+    table = result.distances(new)
+    assert table.loc["b"].isna().all()
+    assert (table.loc["c"] > 10 * table.loc["a"]).all()
+    assert result.plot("residuals").axes[0].get_xlabel()
