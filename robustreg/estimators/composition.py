@@ -15,7 +15,7 @@ from robustreg.estimators.folds import CV, merge_rows
 from robustreg.estimators.parameters import BOOLEAN, NONE, Rule, is_list, number
 from robustreg.estimators.scaling import Units, standardise
 from robustreg.solvers.arrays import Array, Indices
-from robustreg.solvers.losses import Grid, Loss
+from robustreg.solvers.losses import Grid, Loss, Path
 from robustreg.solvers.spaces import Space
 from robustreg.solvers.weighted import median, robust_scale
 
@@ -95,7 +95,9 @@ class Composed(Regressor):
         """Attributes of a fit that are particular to its features."""
         return {}
 
-    def _solve(self, loss: Loss, X: Array, y: Array, w: Array, choices: Choices) -> tuple[Any, Any]:
+    def _solve(
+        self, loss: Loss, X: Array, y: Array, w: Array, choices: Choices
+    ) -> tuple[Space, Path]:
         """The space and the path of a single setting."""
         space = next(self._spaces(X, y, w, choices))
         if isinstance(space, Exception):

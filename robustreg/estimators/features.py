@@ -23,10 +23,18 @@ from robustreg.estimators.parameters import (
 from robustreg.estimators.scaling import Units
 from robustreg.reduction.bases import BASES, make_basis
 from robustreg.reduction.fitted import STRUCTURES, fitted_axes
-from robustreg.reduction.principal import column_variances, principal_axes, spectrum
+from robustreg.reduction.principal import column_variances, covariance, principal_axes, spectrum
 from robustreg.solvers.arrays import Array
-from robustreg.solvers.kernels import KERNELS, Kernel, KernelSpace, kernel_space
-from robustreg.solvers.losses import Loss
+from robustreg.solvers.kernels import (
+    KERNELS,
+    Kernel,
+    KernelSpace,
+    dense_space,
+    factored,
+    kernel_space,
+    pair_descent,
+)
+from robustreg.solvers.losses import Loss, Path, Pinball, Tube
 from robustreg.solvers.resistant import resistant_weights
 from robustreg.solvers.spaces import Space
 
@@ -90,9 +98,20 @@ class KernelFeatures(Composed):
         if self.kernel == "linear":
             yield linear_space(X, w)
             return
-        X = np.ascontiguousarray(X)
         for gamma in choices["gamma"]:
             yield self._kernel_space(Kernel(self.kernel, gamma, self.degree), X)
+
+    def _solve(
+        self, loss: Loss, X: Array, y: Array, w: Array, choices: Choices
+    ) -> tuple[Space, Path]:
+        if self.kernel == "linear" or not isinstance(loss, Tube | Pinball):
+            return super()._solve(loss, X, y, w, choices)
+        kernel = Kernel(self.kernel, choices["gamma"][0], self.degree)
+        space = factored(kernel, X, self.max_rank)
+        if space is None and (solved := pair_descent(kernel, X, y, w, loss.table[0])):
+            return solved
+        space = space or dense_space(kernel, X)
+        return space, loss.solve(space, y, w)
 
     def _effort(self, p: int) -> tuple[int, int]:
         return super()._effort(p) if self.kernel == "linear" else (1200, 500)
@@ -146,7 +165,7 @@ class PrincipalFeatures(Composed):
         return {
             "n_components": len(space.M),
             "components": space.axes.T,
-            "score_variances": column_variances(space.M.T, w),
+            "score_covariance": covariance(space.M.T, w),
             "x_mean": units.x_mean,
             "x_scale": units.x_scale,
         }

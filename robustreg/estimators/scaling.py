@@ -58,11 +58,11 @@ def standardise(
     for start in range(0, len(X), 2048):  # transposing is faster within the cache
         columns[:, start : start + 2048] = X[start : start + 2048].T
     if scale or centre:
-        share = w / w.sum()
-        columns -= X[0, :, None]
+        share, origin = w / w.sum(), X[w.argmax()]
+        columns -= origin[:, None]
         mean = columns @ share
         columns -= mean[:, None]
-        units.x_mean = X[0] + mean
+        units.x_mean = origin + mean
     if scale:
         sd = np.sqrt(np.einsum("ji,ji,i->j", columns, columns, share))
         if not np.isfinite(sd).all():

@@ -13,6 +13,29 @@ def as_floats(values: Any) -> Array:
     return np.require(values, np.float64, ["C", "W", "E"])
 
 
+def _plain(values: Any, ndim: int) -> Array | None:
+    """Finite numbers in an ordinary array or frame, as floats; None for anything else.
+
+    scikit-learn's validation words every error, but costs more than a small fit. Input that passes
+    here does not need it.
+    """
+    if type(values).__name__ in ("DataFrame", "Series"):
+        values = values.to_numpy()
+    if type(values) is not np.ndarray or values.ndim != ndim or values.dtype.kind not in "fiu":
+        return None
+    return as_floats(values) if values.size and np.isfinite(values).all() else None
+
+
+def _record_columns(estimator: Any, X: Any, reset: bool) -> None:
+    """Store the number and names of X's columns, or check them against those stored."""
+    if type(X) is np.ndarray and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if getattr(estimator, "n_features_in_", None) == X.shape[1]:
+            return
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+
+
 def check_weights(sample_weight: Any, n_rows: int) -> Array:
     """Frequency weights as an array with one entry per row."""
     w = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
@@ -33,7 +56,14 @@ def check_training_data(
     estimator: Any, X: Any, y: Any, sample_weight: Any
 ) -> tuple[Array, Array, Array]:
     """Finite X, y and weights of matching lengths. Records the columns on the estimator."""
-    X, y = validate_data(estimator, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
+    table, column = _plain(X, 2), _plain(y, 1)
+    if table is not None and column is not None and len(table) == len(column) > 1:
+        _record_columns(estimator, X, reset=True)
+        X, y = table, column
+    else:
+        X, y = validate_data(
+            estimator, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2
+        )
     y = as_floats(y)
     if not np.isfinite(y).all():  # scikit-learn misses these in arrays of objects or text
         raise ValueError("Input y contains NaN or infinity.")
@@ -45,4 +75,8 @@ def check_training_data(
 
 def check_new_data(estimator: Any, X: Any) -> Array:
     """Finite rows with the columns that the estimator was fitted on."""
-    return as_floats(validate_data(estimator, X, dtype=np.float64, reset=False))
+    table = _plain(X, 2)
+    if table is None:
+        return as_floats(validate_data(estimator, X, dtype=np.float64, reset=False))
+    _record_columns(estimator, X, reset=False)
+    return table

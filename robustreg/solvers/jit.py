@@ -10,6 +10,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from llvmlite.binding import add_symbol
+from numba.extending import get_cython_function_address
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,4 +30,22 @@ def jit(function: F) -> F:
         compiled: Any = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # numba's way of saying that it found no writable folder
         compiled = numba.njit(**_OPTIONS)(function)
+    return compiled
+
+
+def fortran(library: str, name: str, n_arguments: int) -> Any:
+    """A routine of scipy's "blas" or "lapack" for compiled loops, taking addresses as integers.
+
+    Unlike numba's `np.linalg`, it works in place and adds nothing to the compile time. It is linked
+    by name, because numba does not cache code that holds a function's address.
+    """
+    symbol = f"robustreg_{name}"
+    add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    return numba.types.ExternalFunction(symbol, numba.void(*[numba.intp] * n_arguments))
+
+
+def subroutine(function: F) -> F:
+    """For a loop that only compiled code calls. Without a Python entry it compiles faster, and it
+    is cached inside its callers."""
+    compiled: Any = numba.extending.register_jitable(**_OPTIONS)(function)
     return compiled

@@ -5,9 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import blas, solve_triangular
-from scipy.spatial.distance import cdist
 
+from robustreg.solvers import kernel_loops as loops
 from robustreg.solvers.arrays import Array, Indices
+from robustreg.solvers.losses import TOL, Path, locate
+from robustreg.solvers.newton import CAP_HI, CAP_LO, TUBE_HI, TUBE_LO
 from robustreg.solvers.spaces import Space
 
 KERNELS = ("linear", "rbf", "erbf", "poly")
@@ -25,36 +27,22 @@ class Kernel:
     gamma: float
     degree: int = 3
 
+    @property
+    def code(self) -> Array:
+        """The kernel as the compiled loops take it."""
+        return np.array([KERNELS.index(self.name), self.gamma, self.degree], dtype=np.float64)
+
+    def prepare(self, X: Array, origin: Array) -> tuple[Array, Array]:
+        """X's columns as rows, and its rows' squared lengths. Distances are taken from inner
+        products, which are more accurate about an origin among the data."""
+        columns = np.ascontiguousarray((X if self.name == "poly" else X - origin).T)
+        return columns, np.einsum("ji,ji->i", columns, columns)
+
     def __call__(self, A: Array, B: Array) -> Array:
-        if self.name == "poly":
-            return (self.gamma * (A @ B.T) + 1) ** self.degree
-        if self.name == "erbf":
-            K = cdist(A, B)
-        elif min(*A.shape, len(B)) <= 8:
-            K = cdist(A, B, "sqeuclidean")
-        else:  # a matrix product is much faster in many dimensions
-            centre = B.mean(axis=0)
-            A, B = A - centre, B - centre
-            K = A @ (-2 * B.T)
-            K += np.einsum("ij,ij->i", A, A)[:, None]
-            K += np.einsum("ij,ij->i", B, B)
-        K *= -self.gamma
-        # Entries below e^-50 change nothing, but their products would be slow subnormal numbers.
-        return np.exp(np.clip(K, -50.0, 0.0, out=K), out=K)
-
-    def diagonal(self, X: Array) -> Array:
-        if self.name == "poly":
-            return (self.gamma * np.einsum("ij,ij->i", X, X) + 1) ** self.degree
-        return np.ones(len(X))
-
-    def gram(self, X: Array) -> Array:
-        """The symmetric matrix, of which only one triangle is evaluated."""
-        K = np.empty((len(X), len(X)))
-        step = 64 if len(X) < 1000 else 128
-        for start in range(0, len(X), step):
-            block = self(X[start : start + step], X[start:])
-            K[start : start + step, start:], K[start:, start : start + step] = block, block.T
-        np.fill_diagonal(K, self.diagonal(X))
+        origin = B.mean(axis=0)
+        (left, left_lengths), (right, lengths) = self.prepare(A, origin), self.prepare(B, origin)
+        K = left.T @ right
+        loops.from_products(self.code, K, left_lengths, lengths)
         return K
 
 
@@ -101,25 +89,10 @@ def _pivoted_cholesky(
 
     With `give_up`, it stops early if the pivots fall too slowly to reach `tol` within the limit.
     """
-    diagonal = kernel.diagonal(X)
-    missed = np.ones(len(X))
-    M, pivots = np.empty((limit, len(X))), np.empty(limit, np.intp)
-    left = diagonal.copy()
-    # Far from the chosen pivots, rows tie at 1 but for rounding error; the first of them wins.
-    preference = np.linspace(1 + 1e-9, 1, len(X))
-    rank, review = 0, max(limit // 4, min(limit // 2, 20))
-    while rank < limit:
-        pivot = (left * preference).argmax()
-        if missed.max() <= tol or (give_up and rank == review and missed.mean() > 0.01):
-            break
-        row = kernel(X[pivot : pivot + 1], X)[0]
-        row -= M[:rank, pivot] @ M[:rank]
-        np.divide(row, np.sqrt(left[pivot]), out=M[rank])
-        left -= M[rank] ** 2
-        np.divide(left, diagonal, out=missed)
-        left[missed <= tol / 10] = 0
-        pivots[rank] = pivot
-        rank += 1
+    M, pivots, missed = np.empty((limit, len(X))), np.empty(limit, np.intp), np.ones(len(X))
+    review = max(limit // 4, min(limit // 2, 20)) if give_up else -1
+    prepared = kernel.prepare(X, X.mean(axis=0))
+    rank = loops.pivoted_cholesky(kernel.code, *prepared, tol, review, M, pivots, missed)
     return M[:rank], pivots[:rank], missed
 
 
@@ -148,13 +121,14 @@ def low_rank(
         space.M = np.empty((len(pivots), n))
         for start in range(0, n, 1024):
             space.M[:, start : start + 1024] = space.embed(X[start : start + 1024]).T
-        missed = 1 - np.einsum("ij,ij->j", space.M, space.M) / kernel.diagonal(X)
+        diagonal = loops.diagonal(kernel.code, np.einsum("ij,ij->i", X, X))
+        missed = 1 - np.einsum("ij,ij->j", space.M, space.M) / diagonal
     space.error = max(float(missed.mean()), 0.0) if missed.max() > EXACT else 0.0
     return space
 
 
-def kernel_space(kernel: Kernel, X: Array, max_rank: int | None = None) -> KernelSpace:
-    """The cheapest exact form of the kernel matrix or, for many rows, a capped factor.
+def factored(kernel: Kernel, X: Array, max_rank: int | None = None) -> KernelSpace | None:
+    """An exact low-rank factor or, for many rows, a capped one; None if the matrix is better.
 
     By default the rank is unlimited up to `DENSE_ROWS` rows. Beyond, it is at most 1,000, falling
     to 100 as the rows grow, so that the factor takes 400 MB up to 500,000 rows.
@@ -164,8 +138,39 @@ def kernel_space(kernel: Kernel, X: Array, max_rank: int | None = None) -> Kerne
         max_rank = min(max(5 * 10**7 // n, 100), 1000)
     if max_rank is not None and (max_rank < n or n * n > MAX_CELLS):
         return low_rank(kernel, X, max_rank)
-    if n >= 32:
-        space = low_rank(kernel, X, n // 4, give_up=True)
-        if not space.error:
-            return space
-    return KernelSpace(kernel.gram(X), dense=True, kernel=kernel, centres=X)
+    if n < 32:
+        return None
+    space = low_rank(kernel, X, n // 4, give_up=True)
+    return None if space.error else space
+
+
+def dense_space(kernel: Kernel, X: Array) -> KernelSpace:
+    return KernelSpace(kernel(X, X), dense=True, kernel=kernel, centres=X)
+
+
+def kernel_space(kernel: Kernel, X: Array, max_rank: int | None = None) -> KernelSpace:
+    """The cheapest form of the kernel matrix."""
+    return factored(kernel, X, max_rank) or dense_space(kernel, X)
+
+
+def pair_descent(
+    kernel: Kernel, X: Array, y: Array, w: Array, problem: Array
+) -> tuple[KernelSpace, Path] | None:
+    """Solve one SVR problem on a high-rank kernel by moving two multipliers at a time.
+
+    It evaluates only the kernel rows that it needs and factorises nothing, so it beats Newton's
+    method on well-conditioned problems. It gives up, with None, at about the cost of that method.
+    """
+    n, (centre, spread) = len(y), locate(y)
+    if n > DENSE_ROWS:
+        return None
+    K, a = np.empty((n, n)), np.zeros(n)
+    limits = problem[[TUBE_LO, TUBE_HI, CAP_LO, CAP_HI]]
+    b, steps = loops.pair_descent(
+        kernel.code, *kernel.prepare(X, X.mean(axis=0)), y - centre, w, limits,
+        TOL * spread, n * (20 + n // 60), K, a,
+    )  # fmt: skip
+    if steps < 0:
+        return None
+    space = KernelSpace(K[:0], dense=True, kernel=kernel, centres=X)
+    return space, Path(a[None], np.array([b + centre]), steps)

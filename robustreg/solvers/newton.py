@@ -16,7 +16,7 @@ The loops share this file because numba's cache does not follow calls into other
 import numpy as np
 
 from robustreg.solvers.arrays import Array, Indices, Mask
-from robustreg.solvers.jit import jit
+from robustreg.solvers.jit import fortran, jit, subroutine
 
 # The columns of a table of problems. TARGET is a row of the targets. SIGMA starts the proximal
 # loop; 0 derives it from the caps. BEND > 0 replaces the loss L by tanh(BEND L / CAP_HI) CAP_HI /
@@ -33,8 +33,11 @@ _F, _U, _CENTRE, _SHARE, _Z, _ZONE, _NEXT, _Q, _A, _LAST = range(10)
 # Entries of the memo that describes the stored factorisations.
 _SIZE, _FACTOR_C, _DRIFT, _GRAM_C = range(4)
 
+_dsyrk, _dpotrf = fortran("blas", "dsyrk", 10), fortran("lapack", "dpotrf", 5)
+_LOWER, _TRANSPOSE = ord("L"), ord("T")  # Fortran's lower triangle is our upper one
 
-@jit
+
+@subroutine
 def _add_product(M: Array, d: Array, out: Array) -> None:
     """out += M'd, skipping the zeros of d and taking the other rows four at a time."""
     n, held, p, q, r = len(out), 0, 0, 0, 0
@@ -54,7 +57,7 @@ def _add_product(M: Array, d: Array, out: Array) -> None:
         p, q = q, r
 
 
-@jit
+@subroutine
 def _forward(R: Array, m: int, g: Array) -> None:
     """Solve R'x = g in place, for the leading m x m block of an upper triangular R."""
     for i in range(m):
@@ -64,7 +67,7 @@ def _forward(R: Array, m: int, g: Array) -> None:
             g[j] -= value * R[i, j]
 
 
-@jit
+@subroutine
 def _backward(R: Array, m: int, g: Array) -> None:
     for i in range(m - 1, -1, -1):
         total = 0.0
@@ -73,15 +76,29 @@ def _backward(R: Array, m: int, g: Array) -> None:
         g[i] = (g[i] - total) / R[i, i]
 
 
-@jit
-def _factorise(H: Array, R: Array) -> None:
-    lower = np.linalg.cholesky(H)
-    for i in range(len(H)):
-        for j in range(i, len(H)):
-            R[i, j] = lower[j, i]
+@subroutine
+def _add_squares(A: Array, m: int, k: int, factors: Array, C: Array) -> None:
+    """C = factors[0] A A' + factors[1] C in the upper triangle, for the leading m x k of A."""
+    ints = np.empty(6, np.int32)
+    ints[0], ints[1], ints[2], ints[3] = _LOWER, _TRANSPOSE, m, k
+    ints[4], ints[5] = max(A.shape[1], 1), C.shape[1]
+    i, f = ints.ctypes.data, factors.ctypes.data
+    _dsyrk(i, i + 4, i + 8, i + 12, f, A.ctypes.data, i + 16, f + 8, C.ctypes.data, i + 20)
+    factors[2] = ints[0]  # a use after the call, without which numba frees `ints` before it
 
 
-@jit
+@subroutine
+def _factorise(R: Array, m: int) -> None:
+    """Replace the upper triangle of the leading m x m block by its Cholesky factor."""
+    ints = np.empty(4, np.int32)
+    ints[0], ints[1], ints[2] = _LOWER, m, R.shape[1]
+    i = ints.ctypes.data
+    _dpotrf(i, i + 4, R.ctypes.data, i + 8, i + 12)
+    if ints[3]:
+        raise ArithmeticError("The problem is too badly scaled to solve; use standardize=True.")
+
+
+@subroutine
 def _delete(R: Array, m: int, gone: int) -> None:
     """Remove one row and column from R'R, restoring the triangle by plane rotations."""
     for i in range(m):
@@ -95,7 +112,7 @@ def _delete(R: Array, m: int, gone: int) -> None:
             top[j], bottom[j] = cos * top[j] + sin * bottom[j], cos * bottom[j] - sin * top[j]
 
 
-@jit
+@subroutine
 def _track_rows(
     M: Array, dense: bool, w: Array, c: float, zone: Array, n_active: int,
     R: Array, rows: Indices, member: Mask, gathered: Array, g: Array, memo: Array,
@@ -138,17 +155,20 @@ def _track_rows(
             R[m, m] = np.sqrt(max(g[m], 0.0) + 1 / (c * w[i]))
         m += 1
     if in_bulk:
-        H = np.empty((m, m)) if dense else np.dot(gathered[:m], gathered[:m].T)
+        if not dense:
+            g[0], g[1] = 1.0, 0.0
+            _add_squares(gathered, m, k, g, R)
         for a in range(m):
             if dense:
-                for s in range(m):
-                    H[a, s] = M[rows[a], rows[s]]
-            H[a, a] += 1 / (c * w[rows[a]])
-        _factorise(H, R)
+                source = M[rows[a]]
+                for s in range(a, m):
+                    R[a, s] = source[np.uint64(rows[s])]
+            R[a, a] += 1 / (c * w[rows[a]])
+        _factorise(R, m)
     memo[_SIZE], memo[_FACTOR_C] = m, c
 
 
-@jit
+@subroutine
 def _track_columns(
     M: Array, free: bool, w: Array, c: float, zone: Array, n_active: int,
     R: Array, gram: Array, counted: Mask, memo: Array,
@@ -165,34 +185,31 @@ def _track_columns(
         gram.fill(0.0)
         counted.fill(False)
         changes, memo[_DRIFT] = n_active, 0
-    i = 0
-    while changes:
-        size = min(changes, _BLOCK)
-        plain, signed = np.empty((k + 1, size)), np.empty((k + 1, size))
-        for a in range(size):
-            while counted[i] == (zone[i] > 0):
-                i += 1
-            counted[i] = not counted[i]
-            weight = w[i] if counted[i] else -w[i]
-            for j in range(k):
-                plain[j, a], signed[j, a] = M[j, i], weight * M[j, i]
-            plain[k, a], signed[k, a] = 1.0, weight
-        part = np.dot(plain, signed.T)
-        for a in range(k + 1):
-            for j in range(k + 1):
-                gram[a, j] += part[a, j]
-        changes -= size
-    H = np.empty((k + free, k + free))
-    for a in range(k + free):
-        for j in range(k + free):
-            H[a, j] = gram[a, j]
-        if a < k:
-            H[a, a] += 1 / c
-    _factorise(H, R)
+    block, factors = np.empty((k + 1, min(changes, _BLOCK) + 1)), np.empty(3)
+    for entering in (True, False):
+        factors[0], factors[1], size = 2.0 * entering - 1, 1.0, 0
+        for i in range(n):
+            if counted[i] != entering and (zone[i] > 0) == entering:
+                counted[i], root = entering, np.sqrt(w[i])
+                for j in range(k):
+                    block[j, size] = root * M[j, i]
+                block[k, size] = root
+                size += 1
+                changes -= 1
+            if size == _BLOCK or (size and (changes == 0 or i == n - 1)):
+                _add_squares(block, k + 1, size, factors, gram)
+                size = 0
+            if changes == 0:
+                break
+    for a in range(k + 1):
+        for j in range(a, k + 1):
+            R[a, j] = gram[a, j]
+        R[a, a] += (a < k) / c
+    _factorise(R, k + free)
     memo[_GRAM_C] = c
 
 
-@jit
+@subroutine
 def _locate(work: Array, problem: Array, c: float, step: float, into: int) -> int:
     """Set the multipliers and zones after a step, and count the active rows.
 
@@ -215,7 +232,7 @@ def _locate(work: Array, problem: Array, c: float, step: float, into: int) -> in
     return n_active
 
 
-@jit
+@subroutine
 def _line_search(
     work: Array, w: Array, problem: Array, c: float, slope: float, curvature: float, knots: Array
 ) -> float:
@@ -265,7 +282,7 @@ def _line_search(
         pivot = at[m // 2]
 
 
-@jit
+@subroutine
 def _centre_intercept(work: Array, t: Array, problem: Array, b: float) -> float:
     """Where no multiplier is strictly inside its box, the midpoint of the optimal intercepts."""
     low, high = -np.inf, np.inf
@@ -279,7 +296,7 @@ def _centre_intercept(work: Array, t: Array, problem: Array, b: float) -> float:
     return (low + high) / 2 if -np.inf < low < high < np.inf else b
 
 
-@jit
+@subroutine
 def _newton(
     M: Array, dense: bool, free: bool, w: Array, problem: Array, c: float, floor: float,
     x: Array, b: float, work: Array, small: Array, knots: Array, R_rows: Array, R_columns: Array,
@@ -289,7 +306,7 @@ def _newton(
     k, n = M.shape
     F, U, Z, Q, A, zone = work[_F], work[_U], work[_Z], work[_Q], work[_A], work[_ZONE]
     d, g, ones, extra = small[0], small[1], small[2], small[3]
-    n_active = _locate(work, problem, c, 0.0, _ZONE + 0 * n)
+    n_active = _locate(work, problem, c, 0.0, _ZONE)
     for steps in range(1, MAX_STEPS + 1):
         pull, mass = 0.0, 0.0
         for i in range(n):
@@ -356,7 +373,7 @@ def _newton(
             Q[i] += db
             curvature += c * w[i] * Q[i] * Q[i] if zone[i] > 0 else 0.0
             largest += Q[i] * Q[i]
-        n_active = _locate(work, problem, c, 1.0, _NEXT + 0 * n)
+        n_active = _locate(work, problem, c, 1.0, _NEXT)
         slope = -db * pull if slide else -curvature
         step = _line_search(work, w, problem, c, slope, curvature, knots)
         done = step < 0 or largest <= floor * floor
@@ -369,7 +386,7 @@ def _newton(
         b += step * db
         if done:
             return b, steps
-        n_active = _locate(work, problem, c, 0.0, _ZONE + 0 * n)
+        n_active = _locate(work, problem, c, 0.0, _ZONE)
     return b, MAX_STEPS
 
 

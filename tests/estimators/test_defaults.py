@@ -11,7 +11,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import robustreg as rr
 
 COMPONENTS = ["PCR", "PFCR", "PCSVR", "PFCSVR", "PCRSVR", "PFCRSVR"]
-KERNELS = ["SVR", "EQSVR", "SVQR", "LSSVR", "AHSVR", "TSVR", "HNTSVR", "RHNTSVR", "TLSSVR", "STLSSVR"]
+KERNELS = ["SVR", "EQSVR", "SVQR", "LSSVR", "AHSVR"]
+KERNELS += ["TSVR", "HNTSVR", "RHNTSVR", "TLSSVR", "STLSSVR"]
 LINEAR = [getattr(rr, name)() for name in COMPONENTS + KERNELS]
 CURVED = [getattr(rr, name)(kernel="rbf") for name in KERNELS]
 RESISTANT = [rr.PCRSVR(), rr.PFCRSVR(), rr.EQSVR(), rr.HNTSVR(), rr.RHNTSVR()]
