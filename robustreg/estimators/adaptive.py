@@ -13,16 +13,17 @@ from robustreg.solvers.arrays import Array, Indices
 from robustreg.solvers.concentration import as_counts
 
 
-def solve_distinct(X: Array, y: Array, w: Array, shrink: bool) -> tuple[Indices, Solution]:
-    """The distinct rows of positive weight, and the solution on them."""
+def solve_distinct(X: Array, y: Array, w: Array, shrink: bool) -> tuple[Indices, Array, Solution]:
+    """The distinct rows of positive weight, their frequencies, and the solution on them."""
     rows, merged = merge_rows(X, y, w)
-    return rows, solve(X[rows], y[rows], as_counts(merged), shrink)
+    merged = as_counts(merged)
+    return rows, merged, solve(X[rows], y[rows], merged, shrink)
 
 
 def _fit(X: Array, y: Array, w: Array, groups: Indices | None, shrink: bool) -> Fit:
-    rows, solution = solve_distinct(X, y, w, shrink)
+    rows, _, solution = solve_distinct(X, y, w, shrink)
     weights, outliers = np.zeros(len(y)), np.zeros(len(y), dtype=bool)
-    weights[rows], outliers[rows] = solution.weights, solution.trust < 0.5
+    weights[rows], outliers[rows] = solution.trust * solution.soft, solution.trust < 0.5
     copies = w > 0
     copies[rows] = False
     if copies.any():
@@ -34,11 +35,12 @@ def _fit(X: Array, y: Array, w: Array, groups: Indices | None, shrink: bool) -> 
         weights[copies], outliers[copies] = weights[source], outliers[source]
     extras = {
         "weights": weights,
-        "scale": solution.scale,
+        "scale": solution.scale * solution.layout.y_unit,
         "outliers": outliers,
         "edf": solution.average.edf,
     }
-    return Fit(solution.coefficients[1:], float(solution.coefficients[0]), extras=extras)
+    coefficients = solution.layout.coefficients(solution.theta)
+    return Fit(coefficients[1:], float(coefficients[0]), extras=extras)
 
 
 class AdaptiveRegressor(Regressor):

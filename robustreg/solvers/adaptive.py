@@ -1,6 +1,7 @@
 """The adaptive regression: screen the rows, weigh them, then shrink."""
 
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 
@@ -8,82 +9,60 @@ from robustreg.solvers.arrays import Array
 from robustreg.solvers.averaging import Average
 from robustreg.solvers.layout import Layout
 from robustreg.solvers.screening import RESOLUTION, scale_floor, screen_tall, screen_wide
-from robustreg.solvers.subsets import RIDGE, studentize, whitener
+from robustreg.solvers.weighting import Trend, find_trend, soften, trust
 
-SOFTNESS = np.array([0.0, 0.1, 0.3, 0.8, 2.0, 5.0])[:, None]
-P = dict(pen=1.0, penp=1.0, edge=3.9, tight=0.9)
+ROWS_PER_SLOPE = 3  # with fewer, a trimmed fit nearly interpolates its rows
+MAX_SEARCHED = 150  # slopes; the trimmed search costs their cube
 
 
 @dataclass(slots=True)
 class Solution:
+    """A fit on distinct rows, in the working units of `layout`.
+
+    A row's weight in the fit is its frequency, times `trust` (0 for an outlier), times `soft`
+    (below 1 under heavy tails), times `precision` (1 unless the variance has a `trend`).
+    `errors` are the studentised errors, evened by the trend; `scale` is the SD of the trusted ones.
+    """
+
     layout: Layout
     average: Average
-    coefficients: Array
-    weights: Array
+    theta: Array
     trust: Array
+    soft: Array
+    precision: Array
+    trend: Trend | None
+    errors: Array
     scale: float
 
 
-def _trust(z: Array, w: Array, df: float) -> Array:
-    size = np.abs(z)
-    crowd = min(1.0, abs(w @ (np.sign(z) * ((size > 3) & (size < 8)))) / (0.08 * w.sum()))
-    edge = (P["edge"] - P["tight"] * crowd) * (1 + (3 - 2 * crowd) / df + 8 / df**2)
-    ramp = ((edge - size) / (0.3 * edge) + 0.5).clip(0, 1)
-    return ramp * ramp * (3 - 2 * ramp)
-
-
-def _soften(D: Array, u: Array, scale: float, n: float):
-    """Cauchy weights 1 / (1 + a z^2), with the `a` that makes the slopes least variable."""
-    soft = np.ones(len(u))
-    q = D.shape[1] - 1
-    u1 = u / u.sum()
-    charge = np.log1p(SOFTNESS[:, 0]) * (P["pen"] / np.sqrt(n) + P["penp"] * q / n)
-    inflation = 1.0
-    for step in range(3):
-        z = studentize(D, u * soft, RIDGE)[0] / scale
-        squares = z * z
-        trial = 1 / (1 + SOFTNESS * squares)
-        slope = (trial * (2 * trial - 1)) @ u1
-        variance = (trial * trial) @ (squares * u1) / np.maximum(slope, 1e-3) ** 2
-        a = SOFTNESS[(np.log(variance + 1e-300) + charge).argmin(), 0]
-        if a == 0:
-            return np.ones(len(u)), 1.0
-        for _ in range(4):
-            T = whitener(D, u * soft, RIDGE)
-            squares = (D @ T[-1] / (T[-1, -1] * scale)) ** 2
-            soft = 1 / (1 + a * squares)
-    inflation = (
-        (soft * soft * squares)
-        @ u1
-        / ((soft * (2 * soft - 1)) @ u1) ** 2
-        / ((soft * squares) @ u1 / (soft @ u1))
-    )
-    return soft, inflation
-
-
 def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
-    unit = w / w.mean()
+    """Fit distinct rows with positive frequencies `w`."""
     layout = Layout(X, y, w)
-    D = layout.D
-    n, q = len(w), D.shape[1] - 1
+    D, n_free = layout.D, layout.n_free
+    n, slopes = len(w), int(np.count_nonzero(layout.D[:, n_free:-1].any(axis=0)))
+    # Copies of a row are no further evidence that it is an outlier, or that it is not.
+    unit = w * (n / w.sum())
     floor = scale_floor(D[:, -1], w)
-    tall = n >= 2.4 * (q - layout.n_free) + layout.n_free and q - layout.n_free <= 150
+    tall = n >= ROWS_PER_SLOPE * slopes + n_free and slopes <= MAX_SEARCHED
     screen = (screen_tall if tall else screen_wide)(layout, unit, floor)
-    df = max(screen.kept.sum() - (q if tall else 1), 0.1)
-    trust = _trust(screen.errors / screen.scale, unit, df)
-    weights, inflation = trust, 1.0
-    if tall and floor == RESOLUTION < screen.scale:
-        soft, inflation = _soften(D, unit * trust, screen.scale, unit @ trust)
-        weights = trust * soft
-    average = Average(D, layout.n_free, w * weights, w @ trust, inflation, shrink)
+    trusted = trust(screen, unit)
+    soft = precision = np.ones(n)
+    trend, inflation = None, 1.0
+    if tall and screen.df >= 10 and floor == RESOLUTION < screen.scale:
+        trend, screen = find_trend(layout, unit, screen, unit * trusted)
+        evened = D
+        if trend is not None:
+            ratios = trend.ratios(D)
+            evened, precision, trusted = D / ratios[:, None], ratios**-2, trust(screen, unit)
+        soft, inflation = soften(evened, unit * trusted, screen)
+    u, count = w * trusted * precision, w @ trusted
+    # Where rows are scarce, their copies must not make a near interpolation look exact.
+    average = Average(D, n_free, u * soft, count if tall else unit @ trusted, inflation, shrink)
     theta = average.theta.copy()
-    u = w * trust
-    theta[0] += u @ (D[:, -1] - D[:, :-1] @ theta) / u.sum()
-    return Solution(
-        layout,
-        average,
-        layout.coefficients(theta),
-        weights,
-        trust,
-        0.0 if average.exact else screen.scale * layout.y_unit,
-    )
+    residuals = D[:, -1] - D[:, :-1] @ theta
+    shift = u @ residuals / u.sum()  # soft weights would pull the intercept to a skewed mode
+    theta[0] += shift
+    df = count - average.edf if tall else count * (1 - average.edf / (unit @ trusted))
+    scale = sqrt(u @ (residuals - shift) ** 2 / max(df, 0.5))
+    scale *= not average.exact
+    return Solution(layout, average, theta, trusted, soft, precision, trend, screen.errors, scale)

@@ -46,13 +46,21 @@ class Layout:
         plain[0] = continuous[-1] = False
         self.D, self.plain, self.continuous = D, plain, plain & continuous
 
-    def lift(self, directions: Array) -> Array:
-        """Changes in the coefficients of D (along the first axis) as changes in the user's."""
+    def arrange(self, X: Array) -> Array:
+        """New rows as rows of D, with a response of 0."""
+        Z, k = ((X - self.centre) / self.spread)[:, self.order], len(self.mixing)
+        return with_ones(Z[:, :k] @ self.mixing, Z[:, k:], np.zeros(len(X)))
+
+    def lift(self, directions: Array, origin: Array | float = 0.0) -> Array:
+        """Changes in the coefficients of D (along the first axis) as changes in the user's.
+
+        The first entry is the change in the fit at `origin`; at 0 that is the intercept.
+        """
         k = 1 + self.mixing.shape[1]
         lifted = np.empty((1 + len(self.order), *directions.shape[1:]))
         lifted[1 + self.order] = np.concatenate([self.mixing @ directions[1:k], directions[k:]])
         lifted[1:] = (lifted[1:].T / self.spread).T
-        lifted[0] = directions[0] - self.centre @ lifted[1:]
+        lifted[0] = directions[0] + (origin - self.centre) @ lifted[1:]
         return lifted * self.y_unit
 
     def coefficients(self, theta: Array) -> Array:

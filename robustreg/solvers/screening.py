@@ -17,7 +17,7 @@ from robustreg.solvers.layout import Layout
 from robustreg.solvers.subsets import RIDGE, TIES, select, settle, studentize, whitener
 
 RESOLUTION = 1e-8  # the least scale, relative to the spread of y, that the search can tell from 0
-P = dict(far=3.0, ban=2.5, boost=1.5)
+P = dict(far=3.0, ban=2.5, boost=1.5, ban2=3.5, w=2.7, raw=5, K=[3, 8, 0.4, 6, 1.3, 2.7])
 
 
 @dataclass(slots=True)
@@ -27,12 +27,13 @@ class Screen:
     kept: Array
     errors: Array
     scale: float
+    df: float
     cost: float
 
 
-def _settled(D: Array, w: Array, start: Mask, boost: float, floor: float) -> Screen:
+def settled(D: Array, w: Array, start: Mask, boost: float, floor: float) -> Screen:
     kept = w * start
-    return Screen(kept, *settle(D, w, kept, boost, floor))
+    return Screen(kept, *settle(D, w, kept, boost, floor, np.array(P["K"], float)))
 
 
 def _better(best: Screen, other: Screen, w: Array) -> Screen:
@@ -61,12 +62,12 @@ def _search(D: Array, w: Array, plain: Mask, extra: list[Array], floor: float) -
     """The least costly split that is reached from trimmed fits, or from keeping every row."""
     share = min(1.0, (w.sum() + D.shape[1]) / (2 * w.sum()))
     share = max(share, min(len(w), (len(w) + D.shape[1]) // 2, 2 * D.shape[1]) / len(w))
-    best = _settled(D, w, w > 0, 1.0, floor)
+    best = settled(D, w, w > 0, 1.0, floor)
     for squares in trimmed_candidates(D, w, share, plain, extra, 3):
         start = squares <= select(squares, w, share) * TIES + 1e-18
-        best = _better(best, _settled(D, w, start, P["boost"], floor), w)
+        best = _better(best, settled(D, w, start, P["boost"], floor), w)
     if not best.kept.all():
-        best = _better(best, _settled(D, w, best.kept > 0, 1.7, floor), w)
+        best = _better(best, settled(D, w, best.kept > 0, 1.7, floor), w)
     return best
 
 
@@ -87,7 +88,7 @@ def _cluster(squared: Array, w: Array) -> Mask:
     """The rows far from the bulk of X, if they lie at one distance rather than along a tail."""
     far = far_rows(squared, w, P["far"])
     mass = w @ far
-    if np.count_nonzero(far) >= 3 and mass >= 0.03 * w.sum():
+    if np.count_nonzero(far) >= 4 and mass >= 0.03 * w.sum():
         typical = select(squared, w * far, 0.5)
         near = far & (squared > typical / 1.8)
         if w @ (near & (squared < typical * 1.8)) >= 0.7 * mass:
@@ -100,17 +101,27 @@ def _disowned(layout: Layout, w: Array, cluster: Mask, best: Screen, floor: floa
     D, rest = layout.D, (best.kept > 0) & ~cluster
     if np.count_nonzero(rest) < max(2 * D.shape[1], len(w) / 3):
         return best
-    bulk = _settled(D, w * ~cluster, rest, 1.0, floor)
+    bulk = settled(D, w * ~cluster, rest, 1.0, floor)
     size = np.abs(bulk.errors) / bulk.scale
     typical = select(size, w * cluster, 0.5)
-    if 0.5 < typical < 5:
-        average = Average(D, layout.n_free, bulk.kept, bulk.kept.sum())
-        size[cluster] = np.abs(average.studentize(D[cluster], bulk.kept[cluster])) / bulk.scale
-        typical = select(size, w * cluster, 0.5)
-    if typical < P["ban"]:
+    if typical < 0.5:
         return best
+    if typical < 6:
+        average = Average(D, layout.n_free, bulk.kept, bulk.kept.sum())
+        y, fitted = D[cluster, -1], D[cluster, :-1] @ average.theta
+        raw = np.abs(y - fitted) / bulk.scale
+        extreme = (
+            w[cluster] @ (np.abs(y - average.mean[-1]) - np.abs(fitted - average.mean[-1])) > 0
+        )
+        size[cluster] = raw / np.sqrt(1 + average.leverages(D[cluster]))
+        typical = select(size, w * cluster, 0.5)
+        if (
+            typical < (P["ban"] if extreme else P["ban2"])
+            or select(raw, w[cluster], 0.5) < P["raw"]
+        ):
+            return best
     banned = cluster & (size > min(typical / 2, 4.0))
-    bulk = _settled(D, w * ~banned, bulk.kept > 0, 1.0, floor)
+    bulk = settled(D, w * ~banned, bulk.kept > 0, 1.0, floor)
     bulk.errors[banned] = np.inf
     return bulk
 
@@ -125,11 +136,11 @@ def screen_tall(layout: Layout, w: Array, floor: float) -> Screen:
     best = _search(D[rows], counts, layout.plain, [] if squared is None else [squared[rows]], floor)
     if counts is not w:
         errors = studentize(D, np.bincount(rows, best.kept, len(w)).astype(float), RIDGE)[0]
-        best = _settled(D, w, np.abs(errors) <= 2.7 * best.scale, 1.0, floor)
+        best = settled(D, w, np.abs(errors) <= 2.7 * best.scale, 1.0, floor)
     if layout.n_free > 1 and not best.kept.all():
         start = _recentre_levels(D, w, layout.n_free, best)
         if start.any():
-            best = _better(best, _settled(D, w, start, 1.0, floor), w)
+            best = _better(best, settled(D, w, start, 1.0, floor), w)
     if squared is not None and (cluster := _cluster(squared, w)).any():
         return _disowned(layout, w, cluster, best, floor)
     return best
@@ -147,12 +158,17 @@ def screen_wide(layout: Layout, w: Array, floor: float) -> Screen:
         kept = near & (size <= max(select(size, w * near, 0.55) * TIES, 2 * floor))
     for step in range(8):
         u = w * kept
-        errors = Average(D, layout.n_free, u, u.sum()).studentize(D, u)
+        average = Average(D, layout.n_free, u, u.sum())
+        errors = average.studentize(D, u)
         best = _search(with_ones(errors), w, plain, [], floor)
-        best.errors = errors
+        best.errors, best.df = errors, max(u.sum() - average.edf, 1.0)
         if cluster.any() and select(np.abs(errors), w * cluster, 0.5) > P["ban"] * best.scale:
             best.kept[cluster], errors[cluster] = 0.0, np.inf
-        previous, kept = kept, best.kept > 0
+        previous, kept = (
+            kept,
+            (best.kept > 0)
+            | (np.abs(errors) < P["w"] * best.scale * (1 + 2 / best.df + 8 / best.df**2)),
+        )
         if step < 2:
             size = np.abs(errors)
             kept &= ~cluster & (size <= max(select(size, w, 0.65) * TIES, 2 * floor))

@@ -36,8 +36,8 @@ def average_subsets(
     """Average over the `width` best subsets of each size up to `depth`, out of `p` columns.
 
     `gram` holds the cross-products of the columns and, last, of a response of length 1 with `n`
-    degrees of freedom. Each subset has Zellner's prior with its best g; size k has probability
-    1 / (k (k + 1)). Returns the log evidence over that of no columns; the posterior mean, followed
+    degrees of freedom. Each subset has Zellner's prior with its best g; all sizes are equally
+    likely. Returns the log evidence over that of no columns; the posterior mean, followed
     by the error variance and the degrees of freedom used; and the slopes' second moments.
     """
     m = len(gram) - 1
@@ -70,7 +70,7 @@ def average_subsets(
                         at -= 1
                     best[at, 0], best[at, 1], best[at, 2], best[at, 3] = rss, codes[s] + bit, s, j
                     found += found < width
-        prior = lgamma(k + 1.0) + lgamma(p - k + 1) - lgamma(p + 1) - np.log(k * (k + 1.0))
+        prior = lgamma(k + 1.0) + lgamma(p - k + 1) - lgamma(p + 1) - np.log(depth)
         for s in range(found):
             A, B, c = states[int(best[s, 2])], children[s], int(best[s, 3])
             codes[s] = best[s, 1]

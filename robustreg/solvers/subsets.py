@@ -181,7 +181,9 @@ def studentize(Z: Array, u: Array, ridge: float) -> tuple[Array, Array, float, f
 
 
 @jit
-def settle(Z: Array, w: Array, u: Array, boost: float, floor: float) -> tuple[Array, float, float]:
+def settle(
+    Z: Array, w: Array, u: Array, boost: float, floor: float, K: Array
+) -> tuple[Array, float, float, float]:
     """Refit and keep the rows within 2.7 scales until the kept weights `u` stop changing.
 
     `boost` widens the first cut, and the scale never falls below `floor`. Returns the studentised
@@ -193,7 +195,7 @@ def settle(Z: Array, w: Array, u: Array, boost: float, floor: float) -> tuple[Ar
         t, h, rss, df = studentize(Z, u, np.float64(RIDGE))
         df = max(df, 1e-3)
         scale = max(np.sqrt(rss / df / 0.95), floor)
-        cut = 2.7 * (1 + 2 / df + 8 / (df * df)) * scale * (1.0 if step else boost)
+        cut = K[5] * (1 + 2 / df + 8 / (df * df)) * scale * (1.0 if step else boost)
         moved, newcomer = False, -1
         if step == 40:
             break
@@ -217,8 +219,10 @@ def settle(Z: Array, w: Array, u: Array, boost: float, floor: float) -> tuple[Ar
     cost = (df + lost) * np.log(scale)
     if lost > 0:
         centre = select(t, out, np.float64(0.5))
-        cost += lgamma(total + 1) - lgamma(lost + 1) - lgamma(total - lost + 1) + 3 + 8 / df
+        cost += lgamma(total + 1) - lgamma(lost + 1) - lgamma(total - lost + 1) + K[0] + K[1] / df
         for i in range(n):
             if out[i] > 0:
-                cost += out[i] * min(3.0, np.log(1 + ((t[i] - centre) / scale) ** 2 / 2))
-    return t, scale, cost
+                cost += out[i] * (
+                    K[2] + min(K[3], K[4] * np.log(1 + ((t[i] - centre) / scale) ** 2 / 2))
+                )
+    return t, scale, df, cost

@@ -1,0 +1,192 @@
+"""The error of a linear fit, bias included, and the limits for a new response.
+
+Every fit is judged against one reference: the unshrunken adaptive fit, whose sandwich covariance
+is V. A fit that lies `gap` away from it has the error matrix V + gap gap'. For the shrunken
+adaptive fit, that is blended with its posterior covariance.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtrit
+
+from robustreg.estimators.adaptive import solve_distinct
+from robustreg.estimators.base import Fit
+from robustreg.inference.newerrors import NewErrors
+from robustreg.solvers.adaptive import Solution
+from robustreg.solvers.arrays import Array, Mask
+
+# The share of V + gap gap' in the shrunken fit's error matrix. The posterior alone covers on
+# average, but too seldom for a slope that is large and poorly determined.
+CAUTION = 0.55
+SANDWICH_ROWS = 50  # at this many rows, the sandwich and the equal-variance matrix count alike
+EXACT = "The fit is exact, so the data say nothing about the size of its errors."
+SATURATED = (
+    "The rows that fit the model are too few to determine its coefficients and the error variance, "
+    "so coefficients and means have no honest intervals."
+)
+
+
+@dataclass
+class Uncertainty:
+    """What intervals and tests for a linear fit need.
+
+    Attributes
+    ----------
+    df : float
+        Degrees of freedom of Student's t.
+    scale : float
+        SD of the errors of the rows that are not outliers.
+    estimable : boolean array of shape (p + 1,)
+        Which coefficients the trusted rows determine, the intercept first.
+    reason : str
+        Why coefficients and means have no intervals; empty if they have. Unless the fit is exact,
+        `prediction_limits` still works.
+    """
+
+    df: float
+    scale: float
+    estimable: Mask
+    reason: str
+    _fit: Fit
+    _solution: Solution
+    _root: Array | None = None  # its square is the error matrix of the working coefficients
+    _new: NewErrors | None = None
+
+    def error_matrix(self, origin: Array | float = 0.0, spread: Array | float = 1.0) -> Array:
+        """Mean squared errors and products of the fit at `origin` and the slopes times `spread`.
+
+        It is right for every combination that the data determine, and NaN if there is a `reason`.
+        """
+        if self._root is None:
+            return np.full((len(self.estimable),) * 2, np.nan)
+        root = self._solution.layout.lift(self._root, origin)
+        root[1:] *= np.reshape(spread, (-1, 1))
+        return root @ root.T
+
+    @cached_property
+    def cov(self) -> Array:
+        """The error matrix of the intercept and the slopes; NaN for those not `estimable`."""
+        return np.where(np.outer(self.estimable, self.estimable), self.error_matrix(), np.nan)
+
+    def prediction_limits(self, X: Array, level: float = 0.95) -> tuple[Array, Array]:
+        """Lower and upper limits for a new response that is not an outlier, at each row of X."""
+        mean, solution = self._fit.predict(X), self._solution
+        if self._new is None:
+            return mean + np.nan, mean + np.nan
+        layout, D = solution.layout, solution.layout.arrange(X)
+        t = stdtrit(self.df, (1 + level) / 2)
+        below, above = self._new.reach(level)
+        if self._root is None:
+            noise = 1 + solution.average.leverages(D)
+            bias = ((mean - layout.y_centre) / layout.y_unit - D[:, :-1] @ solution.theta) ** 2
+        else:
+            noise = 1.0 if solution.trend is None else solution.trend.ratios(D) ** 2
+            bias = ((D[:, :-1] @ self._root) ** 2).sum(axis=1)
+        lower, upper = (np.sqrt(side**2 * noise + t**2 * bias) for side in (below, above))
+        return mean - layout.y_unit * lower, mean + layout.y_unit * upper
+
+
+def _square_root(matrix: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+
+
+def _sandwich(solution: Solution, basis: Array, w: Array, df: float) -> Array:
+    """The reference's covariance in orthonormal coordinates.
+
+    The sandwich is noisy in small samples, so it is drawn towards the matrix for equal variances.
+    """
+    D, average, precision = solution.layout.D, solution.average, solution.precision
+    trust, soft, weight = solution.trust, solution.soft, solution.trust * solution.soft
+    count, mass, doubt = w @ trust, w @ weight, w @ (trust * (1 - trust))
+    leverage = np.minimum(precision * weight * np.einsum("ij,ij->i", basis, basis), 1.0)
+    residuals = np.where(trust > 0, D[:, -1] - D[:, :-1] @ average.unshrunk, 0.0)
+    # The mean slope of the score over its mean weight. Rows on the ramp of `trust` lower it.
+    slope = w @ (weight * (2 * soft - 1)) / mass
+    slope = max(slope - 10 * doubt / count, 0.7 * slope, 0.2)
+    scores = precision * (weight * residuals / slope) ** 2
+    pooled, share = w @ scores / df, count / (count + SANDWICH_ROWS)
+    cov = (basis.T * (share * w * precision * (scores + leverage * pooled * trust))) @ basis
+    cov[np.diag_indices_from(cov)] += (1 - share) * pooled * count / mass
+    cov *= 1 + 2 * (1 - mass / count) * average.rank / count  # soft weights overfit
+    # The level of the fit is the mean of the trusted residuals, whatever the soft weights.
+    u = w * precision * trust
+    level = average.mass / u.sum() * (u * trust) @ residuals**2 / df
+    cov[0, 0] = max(cov[0, 0], level * (1 + 6 * doubt / count))
+    # Rows that crowd around the cut on one side may be on the wrong side of it.
+    z = solution.errors / solution.scale
+    crowd = w @ (np.sign(z) * ((np.abs(z) > 2.5) & (np.abs(z) < 6))) / count
+    cov[0, 0] += average.mass * (crowd * solution.scale) ** 2
+    return cov * (1 + abs(crowd))
+
+
+def _without_false_signs(
+    matrix: Array, cov: Array, rows: Array, slopes: Array, gap: Array
+) -> Array:
+    """Widen the matrix until no slope is more significant than it is in the reference.
+
+    A prior can lend a null slope the sign of its neighbours; the data alone must bear out a test.
+    `rows` turn orthonormal coordinates into slopes.
+    """
+    pulls = rows @ cov
+    variances = np.einsum("ij,ij->i", pulls, rows)
+    variances[variances <= 0] = np.inf
+    z = np.maximum(np.abs(slopes - rows @ gap) / np.sqrt(variances), 1.6)
+    short = np.maximum((slopes / z) ** 2 - np.einsum("ij,ij->i", rows @ matrix, rows), 0)
+    pulls *= (np.sqrt(short) / variances)[:, None]
+    return matrix + pulls.T @ pulls
+
+
+def _estimable(solution: Solution, X: Array, basis: Array, root: Array, u: Array) -> Mask:
+    """The coefficients that a fit to noiseless responses would recover, whatever their values."""
+    layout, p = solution.layout, X.shape[1]
+    if solution.average.rank == p + 1:
+        return np.ones(p + 1, dtype=bool)
+    spread = np.where(layout.constant, 1.0, layout.spread)
+    probes = np.cos(np.outer(np.arange(1, p + 1), [1.0, np.e, np.pi]) ** 2) / spread[:, None]
+    found = layout.lift(root @ ((basis.T * u) @ ((X - layout.centre) @ probes))) / layout.y_unit
+    misses = np.abs(found - np.vstack([-layout.centre @ probes, probes])).max(axis=1)
+    return misses * np.r_[1 / (1 + np.abs(layout.centre) @ (1 / spread)), spread] < 1e-6
+
+
+def uncertainty(fit: Fit, X: Array, y: Array, w: Array) -> Uncertainty:
+    """The uncertainty of any linear fit to these rows, as an estimate of the majority's plane.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit with coefficients, by any method.
+    X, y, w : arrays
+        What it was fitted to; `w` holds frequencies.
+    """
+    if fit.coef is None:
+        raise ValueError("Only a linear fit has an error matrix.")
+    rows, w, solution = solve_distinct(X, y, w, True)
+    layout, average, X = solution.layout, solution.average, X[rows]
+    scale, nothing = solution.scale * layout.y_unit, np.zeros(X.shape[1] + 1, dtype=bool)
+    if average.exact:
+        return Uncertainty(np.nan, 0.0, nothing, EXACT, fit, solution)
+    df = float(w @ solution.trust - average.rank)
+    if df < 1 or np.count_nonzero(solution.trust) <= average.rank:
+        df = max(solution.trust.sum() - average.edf, 1.0)
+        new = NewErrors(solution.errors, w, solution.trust, df)
+        return Uncertainty(df, scale, nothing, SATURATED, fit, solution, None, new)
+    basis, root, posterior = average.orthonormal(layout.D)
+    u = w * solution.precision * solution.trust
+    reference = layout.D[:, :-1] @ average.unshrunk
+    reference += u @ (layout.D[:, -1] - reference) / u.sum()
+    fitted = (X - layout.centre) @ fit.coef + (fit.predict(layout.centre) - layout.y_centre)
+    fitted /= layout.y_unit
+    gap = (u * solution.soft * (fitted - reference)) @ basis
+    cov = _sandwich(solution, basis, w, df)
+    matrix = cov + np.outer(gap, gap)
+    own = layout.coefficients(solution.theta)[1:]
+    if np.array_equal(own, fit.coef):
+        half = _square_root(cov)
+        matrix = CAUTION * matrix + (1 - CAUTION) * half @ posterior @ half
+        matrix = _without_false_signs(matrix, cov, layout.lift(root)[1:], own, gap)
+    estimable = _estimable(solution, X, basis, root, u * solution.soft)
+    new = NewErrors(solution.errors, w, solution.trust, df)
+    return Uncertainty(df, scale, estimable, "", fit, solution, root @ _square_root(matrix), new)
