@@ -57,9 +57,10 @@ def _svr(kernel: str, scale: bool, X: Array, y: Array) -> list[float]:
         ours, theirs = (X, y), standardise(X, y, np.ones(len(y)), scale=True, centre=True)[1:]
     model.fit(*ours)
     peer = svm(*theirs, kernel=kernel, gamma=gamma, scale=scale, tolerance=1e-7, X_new=theirs[0])
-    sides = (model, model.predict(ours[0]), *ours), (peer, peer.predictions, *theirs)
-    gaps = [_gap(*((fitted - y.mean()) / y.std() for _, fitted, _, y in sides))]
-    if kernel == "linear":
+    assert peer.predictions is not None
+    fitted = (model.predict(ours[0]) - ours[1].mean()) / ours[1].std()
+    gaps = [_gap(fitted, (peer.predictions - theirs[1].mean()) / theirs[1].std())]
+    if peer.coef is not None:
         slopes = model.coef_ * ours[0].std(axis=0) / ours[1].std()
         gaps.append(_gap(slopes, peer.coef * theirs[0].std(axis=0) / theirs[1].std()))
     return gaps

@@ -49,7 +49,7 @@ def dimension_table(
     return table | _test(table, full, (n - 1 - (r + lost) / 2) / n)
 
 
-def _structure_factor(null: str, alternative: str, n: float, p: int, r: int, d: int) -> float:
+def _structure_factor(pair: tuple[str, str], n: float, p: int, r: int, d: int) -> float:
     """Bartlett's factors for equal variances, sphericity and independence; Wilks's for unstr2."""
     lost = {
         ("iso", "aniso"): d + (p + 1) / (3 * p),
@@ -57,18 +57,18 @@ def _structure_factor(null: str, alternative: str, n: float, p: int, r: int, d: 
         ("aniso", "unstr"): d + (2 * p + 5) / 6,
         ("unstr2", "unstr"): (r + p + 1) / 2,
     }
-    return (n - 1 - lost[null, alternative]) / n
+    return (n - 1 - lost[pair]) / n
 
 
 def structure_table(model: InverseRegression, d: int, structures: list[str]) -> pd.DataFrame:
     """Every nested pair of the structures, at one dimension."""
     scores = {structure: _score(model, structure, d, 0.0) for structure in structures}
-    sizes = model.w.sum(), max(model.dimension("iso"), 1), len(model.slopes), d
+    n, p, r = model.w.sum(), max(model.dimension("iso"), 1), len(model.slopes)
     rows = {}
     for pair in _NESTED:
         if set(pair) <= scores.keys() and model.dimension(pair[0]) == model.dimension(pair[1]):
             null, alternative = (scores[structure] for structure in pair)
-            rows[pair] = _test(null, alternative, _structure_factor(*pair, *sizes))
+            rows[pair] = _test(null, alternative, _structure_factor(pair, n, p, r, d))
             for name in ("aic", "bic"):
                 rows[pair] |= {f"{name}_null": null[name], f"{name}_alternative": alternative[name]}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["null", "alternative"])

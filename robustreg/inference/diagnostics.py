@@ -12,7 +12,7 @@ from robustreg.inference.design import Design, build_design
 from robustreg.reduction.principal import NULL, spectrum, svd
 from robustreg.report.diagnosis import plot_diagnosis
 from robustreg.report.summary import Reportable, Summary
-from robustreg.solvers.arrays import Array
+from robustreg.solvers.arrays import Array, Indices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -146,9 +146,13 @@ class Diagnosis(Reportable):
     @cached_property
     def correlation(self) -> pd.DataFrame:
         """Pearson correlations of the predictors."""
-        loadings = np.where(self._varies[:, None], self._axes * np.sqrt(self._variances), np.nan)
-        values = (loadings @ loadings.T).clip(-1, 1)
-        return pd.DataFrame(values, self.design.names, self.design.names)
+        return self._correlation(np.arange(len(self.vif)))
+
+    def _correlation(self, columns: Indices) -> pd.DataFrame:
+        loadings, names = self._axes[columns] * np.sqrt(self._variances), self.vif.index[columns]
+        defined = np.outer(self._varies[columns], self._varies[columns])
+        values = np.where(defined, (loadings @ loadings.T).clip(-1, 1), np.nan)
+        return pd.DataFrame(values, names, names)
 
     def _notes(self) -> list[str]:
         found = {
@@ -195,7 +199,7 @@ class Diagnosis(Reportable):
     def plot(self) -> "Figure":
         """VIFs, the correlation map, Cook's distances and a normal QQ plot of the residuals."""
         rows = self.cooks_distance, self.standardized_residuals
-        return plot_diagnosis(self.vif, self.correlation, *rows, (VIF_LIMIT, self._cooks_limit))
+        return plot_diagnosis(self.vif, self._correlation, *rows, (VIF_LIMIT, self._cooks_limit))
 
 
 def diagnose(formula: str, data: Any) -> Diagnosis:

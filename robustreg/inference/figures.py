@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import chdtri, ndtri
 
 from robustreg.estimators.base import Fit
+from robustreg.inference.residuals import judge
 from robustreg.report import reduction, residuals
 from robustreg.report.marks import panel_grid
 from robustreg.report.style import plain
@@ -45,14 +46,17 @@ def component_distances(fit: Fit, X: Array) -> pd.DataFrame:
 
 
 def _rows(result: "Result") -> residuals.Rows:
-    limit = result.cutoff * result.scale
-    return residuals.Rows(result.residuals.to_numpy(), result.flags, limit, result.design.index)
+    """The residuals with the centre and scale that flagged them, not least squares' own scale."""
+    design, values = result.design, result.residuals.to_numpy()
+    centre = 0.0 if "outliers" in result.fit.extras else median(values, design.w)
+    scale = judge(result.fit, design.y, values, design.w).scale or result.scale
+    return residuals.Rows(values, result.flags, design.index, centre, scale, result.cutoff)
 
 
 def _outliers(panel: Any, result: "Result") -> None:
     X, w = result.design.X, result.design.w
     far = float(np.sqrt(chdtri(max(standardize(X, w)[3].sum(), 1), _TAIL)))
-    residuals.draw_outlier_map(panel, _rows(result), result.scale, robust_distances(X, w), far)
+    residuals.draw_outlier_map(panel, _rows(result), robust_distances(X, w), far)
 
 
 def _residuals(panel: Any, result: "Result") -> None:

@@ -1,5 +1,6 @@
 """The figure of a least-squares diagnosis."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import ndtri
 
 from robustreg.report import marks
 from robustreg.report.style import COLORS
+from robustreg.solvers.arrays import Indices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,11 +20,11 @@ def _inflation(panel: Any, vif: pd.Series, limit: float, remark: str) -> None:
     top = 2 * values[np.isfinite(values)].max(initial=limit)
     colors = np.where(values > limit, COLORS[1], COLORS[0])
     heights = marks.name_rows(panel, list(vif.index))
+    panel.set(xscale="log", xlim=(1, top), xlabel=f"Centred VIF (line at {limit:g})")
     panel.barh(heights, np.minimum(values, top) - 1, left=1, color=colors)
     for height in heights[np.isinf(values)]:
         panel.text(top, height, "infinite ", ha="right", va="center", color="white", fontsize=7)
     panel.axvline(limit, **marks.GUIDE | {"zorder": 2})
-    panel.set(xscale="log", xlim=(1, top), xlabel=f"Centred VIF (line at {limit:g})")
     panel.set_title(f"Variance inflation{remark}")
 
 
@@ -66,19 +68,20 @@ def _quantiles(panel: Any, residuals: pd.Series) -> None:
 
 def plot_diagnosis(
     vif: pd.Series,
-    correlation: pd.DataFrame,
+    correlation: Callable[[Indices], pd.DataFrame],
     cooks: pd.Series,
     residuals: pd.Series,
     limits: tuple[float, float],
 ) -> "Figure":
     """VIFs, correlations and, where they exist, Cook's distances and the residuals' quantiles.
 
-    `limits` are the lines drawn for the VIFs and for Cook's distances.
+    `correlation` gives the matrix for the predictors at some positions. `limits` are the lines
+    drawn for the VIFs and for Cook's distances.
     """
     figure, panels = marks.panel_grid(4 if cooks.notna().any() else 2)
     kept, remark = marks.strongest(vif.to_numpy())
     _inflation(panels[0], vif.iloc[kept], limits[0], remark)
-    _correlations(panels[1], correlation.iloc[kept, kept], remark)
+    _correlations(panels[1], correlation(kept), remark)
     if len(panels) == 4:
         _influence(panels[2], cooks, limits[1])
         _quantiles(panels[3], residuals)

@@ -87,4 +87,7 @@ def whole_ticks(panel: Any) -> None:
 def legend_below(panel: Any, columns: int = 2) -> None:
     """A legend under the panel, where it covers no data."""
     place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17)}
-    panel.legend(ncols=columns, frameon=False, fontsize=9, columnspacing=1.0, **place)
+    legend = panel.legend(ncols=columns, frameon=False, fontsize=9, columnspacing=1.0, **place)
+    for handle in legend.legend_handles:
+        if hasattr(handle, "set_sizes"):  # the dots of a crowded cloud are too small to tell apart
+            handle.set(sizes=[24], alpha=1)

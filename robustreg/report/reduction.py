@@ -80,12 +80,13 @@ def draw_loadings(panel: Any, loadings: Array, names: list[str]) -> None:
 
 
 def draw_distances(panel: Any, sets: dict[str, pd.DataFrame], cutoffs: tuple[float, float]) -> None:
-    """Score against orthogonal distance for each named set; the last set's far rows are named."""
+    """Score against orthogonal distance for each named set, with the far rows named."""
     for position, (name, frame) in enumerate(sets.items()):
-        score, orthogonal = frame.to_numpy().T
-        marks.cloud(panel, score, orthogonal, label=name, **series_style(position))
+        marks.cloud(panel, *frame.to_numpy().T, label=name, **series_style(position))
     panel.axvline(cutoffs[0], **marks.GUIDE)
     panel.axhline(cutoffs[1], **marks.GUIDE)
+    frame = pd.concat(sets.values())
+    score, orthogonal = frame.to_numpy().T
     excess = np.maximum(score / cutoffs[0], orthogonal / (cutoffs[1] or np.inf))
     far = (-excess).argsort()[: np.count_nonzero(excess > 1)]
     marks.label_rows(panel, score, orthogonal, frame.index, far)

@@ -18,24 +18,33 @@ _STYLES = tuple(
 
 @dataclass(frozen=True)
 class Rows:
-    """Residuals, which of them are flagged, the size at which they are, and the rows' labels."""
+    """Labelled residuals, flagged beyond `cutoff` scales from their centre."""
 
     residuals: Array
     flags: Mask
-    limit: float
     labels: pd.Index
+    centre: float
+    scale: float
+    cutoff: float
 
     def worst(self) -> Indices:
         flagged = np.flatnonzero(self.flags)
         return flagged[np.argsort(-np.abs(self.residuals[flagged]), kind="stable")]
 
 
-def _band(panel: Any, residuals: Array, limit: float) -> None:
+def _compress(panel: Any, axis: str, limit: float) -> None:
+    """Keep the axis linear up to the power of ten above the limit, and logarithmic after it."""
+    edge = 10 ** np.ceil(np.log10(limit))
+    getattr(panel, f"set_{axis}scale")("symlog", linthresh=edge, linscale=1.5)
+    getattr(panel, f"{axis}axis").set_major_formatter("{x:g}")
+
+
+def _band(panel: Any, residuals: Array, centre: float, limit: float) -> None:
     """Mark the limits. Beyond them the axis turns logarithmic, if it must to keep them apart."""
-    for height in (-limit, limit):
+    for height in (centre - limit, centre + limit):
         panel.axhline(height, **marks.GUIDE)
     if 0 < 15 * limit < np.abs(residuals).max():
-        panel.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(limit)), linscale=1.5)
+        _compress(panel, "y", limit)
 
 
 def _by_flag(panel: Any, x: Array, y: Array, rows: Rows) -> None:
@@ -46,28 +55,29 @@ def _by_flag(panel: Any, x: Array, y: Array, rows: Rows) -> None:
     marks.label_rows(panel, x, y, rows.labels, rows.worst())
 
 
-def draw_outlier_map(panel: Any, rows: Rows, scale: float, distances: Array, far: float) -> None:
+def draw_outlier_map(panel: Any, rows: Rows, distances: Array, far: float) -> None:
     """Standardised residuals against robust distances (Rousseeuw & van Zomeren 1990)."""
-    heights, remote = rows.residuals / (scale or 1.0), distances > far
+    heights, remote = (rows.residuals - rows.centre) / (rows.scale or 1.0), distances > far
     kinds = rows.flags + 2 * remote
     for kind in np.unique(kinds):
         these = kinds == kind
         style = _STYLES[kind] | {"label": f"{ROW_KINDS[kind]} ({these.sum()})"}
         marks.cloud(panel, distances[these], heights[these], **style)
-    _band(panel, heights, rows.limit / (scale or 1.0))
+    _band(panel, heights, 0.0, rows.cutoff if rows.scale else 0.0)
     panel.axvline(far, **marks.GUIDE)
     if 0 < 15 * far < distances.max():
-        panel.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(far)))
+        _compress(panel, "x", far)
+        panel.set_xlim(0, 2 * distances.max())
     good = np.flatnonzero(kinds == 2)
     named = np.r_[rows.worst()[:12], good[np.argsort(-distances[good])][:4]]
     marks.label_rows(panel, distances, heights, rows.labels, named, 16)
-    ylabel = "Residual / robust scale" if scale else "Residual (exact fit)"
+    ylabel = "Residual / robust scale" if rows.scale else "Residual (exact fit)"
     panel.set(xlabel="Robust distance of the predictors", ylabel=ylabel, title="Outlier map")
     marks.legend_below(panel)
 
 
 def draw_residuals(panel: Any, rows: Rows, fitted: Array, response: str) -> None:
-    _band(panel, rows.residuals, rows.limit)
+    _band(panel, rows.residuals, rows.centre, rows.cutoff * rows.scale)
     panel.axhline(0, color=GREY, linewidth=0.6, zorder=0)
     _by_flag(panel, fitted, rows.residuals, rows)
     panel.set(xlabel=f"Fitted {marks.short(response)}", ylabel="Residual", title="Residuals")
