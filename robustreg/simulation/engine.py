@@ -138,7 +138,7 @@ class _Run:
             }
         return {
             "random_state": self.seed,
-            "generator": fingerprint(self.design.generate),
+            "generator": fingerprint([self.design.generate, self.design.shared]),
             "measures": fingerprint([self.measures.custom, self.measures.level]),
             "scenarios": scenarios,
         }
@@ -184,7 +184,6 @@ class _Run:
 
     def _chunks(self, workers: int) -> Iterator[Chunk]:
         unfinished = [k for k, missing in enumerate(self.missing) if missing.any()]
-        taken = frozenset([*self.design.factors, *self.measures.custom])
         for scenario in unfinished:
             missing, seconds = self.missing[scenario], self.draw_seconds.get(scenario)
             todo = np.flatnonzero(missing.any(axis=1))
@@ -203,9 +202,7 @@ class _Run:
                 for start in range(0, len(alike), size):
                     replications = alike[start : start + size].tolist()
                     source = self.sources[scenario]
-                    yield Chunk(
-                        scenario, source, replications, methods, self.measures, taken, limit
-                    )
+                    yield Chunk(scenario, source, replications, methods, self.measures, limit)
 
 
 def _methods_by_scenario(methods: Any, scenarios: list[Scenario]) -> list[dict[str, Method]]:

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from robustreg.estimators.base import Fit
+from robustreg.estimators.baselines import OLS
 from robustreg.estimators.methods import suggestion
 from robustreg.report.tables import format_value
 from robustreg.simulation.designs.base import Draw
 from robustreg.simulation.rows import Rows
+from robustreg.simulation.seeds import is_ours
 from robustreg.solvers.arrays import Array
 
 # In the order of the tables' columns.
@@ -56,12 +59,12 @@ class Measures:
                 custom[str(name)] = measure
         return cls(custom, level if any(one == "coverage" for _, one in pairs) else None)
 
-    def bounds(self, fit: Fit, draw: Draw, w: Array, ours: bool) -> Array | None:
+    def bounds(self, fit: Fit, draw: Draw, w: Array, model: Any) -> Array | None:
         """Lower and upper limits, 2 x (p + 1), intercept first; None if the method has none."""
-        if ours:
+        if is_ours(model):
             if self.level is None or fit.coef is None or draw.coef is None:
                 return None
-            return _own_bounds(fit, draw, w, self.level)
+            return _own_bounds(model, fit, draw, w, self.level)
         if "lower" not in fit.extras and "upper" not in fit.extras:
             return None
         p = draw.X.shape[1]
@@ -75,8 +78,22 @@ class Measures:
         return bounds
 
 
-def _own_bounds(fit: Fit, draw: Draw, w: Array, level: float) -> Array | None:
-    raise NotImplementedError
+def _own_bounds(model: Any, fit: Fit, draw: Draw, w: Array, level: float) -> Array | None:
+    """The intervals of `Result.conf_int`, where the data allow any."""
+    if isinstance(model, OLS):
+        from statsmodels.regression import linear_model
+
+        Z = np.column_stack([np.ones(len(w)), draw.X])
+        if np.linalg.matrix_rank(Z) < Z.shape[1] or len(Z) == Z.shape[1]:
+            return None
+        return linear_model.OLS(draw.y, Z).fit().conf_int(1 - level).T
+    from robustreg.inference.uncertainty import uncertainty
+
+    found = uncertainty(fit, draw.X, draw.y, w)
+    if found.reason:
+        return None
+    half = stdtrit(found.df, (1 + level) / 2) * np.sqrt(np.diag(found.cov))
+    return np.r_[fit.intercept, np.asarray(fit.coef)] + np.outer([-1, 1], half)
 
 
 def estimation_errors(estimates: Array, truth: Array, bounds: dict[int, Array]) -> Rows:

@@ -128,6 +128,21 @@ def panels(
     return figure
 
 
+def reductions(
+    levels: pd.DataFrame, means: pd.DataFrame, ses: pd.DataFrame, x: str | None, measure: str
+) -> "Figure":
+    """PMSE in panels. It cannot pass 100 but has no floor, so below -100 the scale is a log."""
+    figure = panels(levels, means, ses, x, f"Reduction in {label(measure)} (%)", 0)
+    least = means.replace(-np.inf, np.nan).min().min()
+    if least < -200:
+        decades = [-(10**k) for k in range(2, int(math.log10(-2 * least)) + 1)]
+        ticks = [100, 50, 0, -50, *decades]
+        figure.axes[0].set_yscale("symlog", linthresh=100, linscale=1.2)
+        figure.axes[0].set_yticks(ticks, map(str, ticks))
+        figure.axes[0].set_ylim(2 * least, 130)
+    return figure
+
+
 def _columns(count: int, innermost: int) -> int:
     """Columns of a grid of panels: the levels of the innermost factor, where that is tidy."""
     if count == 4:

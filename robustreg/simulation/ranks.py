@@ -84,8 +84,9 @@ class RankTest:
             axis.text(edge, y, text, ha="right" if left else "left", va="center")
         axis.set(xlim=(0.8, k + 0.2), ylim=(-depth, 0), xticks=range(1, k + 1), yticks=[])
         axis.set_xlabel(
-            f"Mean rank (1 is best). Bars join methods within the critical difference,\n"
-            f"{self.critical_difference:.3g} at level {self.alpha:g}"
+            "Mean rank (1 is best)\nBars join methods within the critical difference, "
+            f"{self.critical_difference:.3g} at level {self.alpha:g}",
+            labelpad=8,
         )
         axis.xaxis.set(ticks_position="top", label_position="top")
         axis.spines[["left", "bottom"]].set_visible(False)

@@ -37,7 +37,6 @@ class Chunk:
     replications: Sequence[int]
     methods: dict[str, Method]
     measures: Measures
-    taken_names: frozenset[str]
     seconds: float
 
 
@@ -102,7 +101,7 @@ class _Sheet:
         self.bounds: dict[int, Array] = {}
         self.numbers: dict[str, Array] = defaultdict(partial(np.full, size, np.nan))
         self.seconds = self.numbers["time"]
-        self.reserved = RESERVED | chunk.taken_names
+        self.reserved = RESERVED | chunk.measures.custom.keys()
 
     def record(
         self, row: int, contender: _Contender, draw: Draw, w: Array, replication: int
@@ -112,7 +111,7 @@ class _Sheet:
             fit, self.seconds[row], self.message[row] = contender.run(draw, w, replication)
             if draw.X_test is not None and draw.y_test is not None:
                 self.numbers["rmse"][row] = _rmse(fit.predict(draw.X_test) - draw.y_test)
-            bounds = measures.bounds(fit, draw, w, contender.ours)
+            bounds = measures.bounds(fit, draw, w, contender.method.model)
         except Exception as error:
             self.failed[row], self.message[row] = True, _describe(error)
             return

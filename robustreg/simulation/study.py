@@ -50,11 +50,14 @@ class Study:
     def raw(self) -> pd.DataFrame:
         """One row per scenario, replication and method."""
         columns = join([{k: v for k, v in rows.items() if v.ndim == 1} for rows in self._rows])
-        known = ["replication", "method", *measures.PER_FIT, *measures.BOOKKEEPING]
-        names = [*known[: -len(measures.BOOKKEEPING)], *sorted(columns.keys() - set(known))]
-        names = [k for k in names if k in columns and not pd.isna(columns[k]).all()]
-        blank = np.full(len(columns["time"]), np.nan)
-        kept = {name: columns.get(name, blank) for name in (*names, *measures.BOOKKEEPING)}
+        first, blank = ["replication", "method", *measures.PER_FIT], np.nan * columns["time"]
+        taken = {*self.design.factors, *(f"{name}_se" for name in columns)}
+        kept = {
+            f"fit_{name}" if name in taken else name: columns[name]
+            for name in first + sorted(columns.keys() - {*first, *measures.BOOKKEEPING})
+            if not pd.isna(columns.get(name, blank)).all()
+        }
+        kept |= {name: columns.get(name, blank) for name in measures.BOOKKEEPING}
         return self._beside_factors(kept)
 
     @cached_property
@@ -193,7 +196,7 @@ class Study:
             mean, se = (
                 pd.DataFrame({k: f[c] for k, f in found.items()}) for c in ("pmse", "pmse_se")
             )
-            return plots.panels(levels, mean, se, x, f"Reduction in {plots.label(name)} (%)", 0)
+            return plots.reductions(levels, mean, se, x, name)
         mean, se = (self._wide(self.table[c]).reset_index(drop=True) for c in (name, f"{name}_se"))
         target = {"coverage": self.level, "bias": 0.0}.get(name)
         if kind == "nested" and len(self.design) > 1:

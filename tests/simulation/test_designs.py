@@ -125,6 +125,7 @@ def test_generators_may_spawn_and_use_the_global_state():
         (lambda: collinear(sigma=[np.ones(2)]), "dict from labels"),
         (lambda: collinear(n=[20, 30]).draw(), "also give n"),
         (lambda: collinear().draw(n=7), "No scenario"),
+        (lambda: Design(lambda rng, law=abs: 0, [{}, {"law": 1}]), "must give the factor 'law'"),
         (lambda: functions(25), "from 1 to 24"),
         (lambda: Design(lambda rng: (np.ones((4, 2)), np.ones(3))).draw(), "y has shape"),
         (lambda: Design(lambda rng: (np.ones((2, 1)), [1, np.nan])).draw(), "NaN"),
@@ -190,6 +191,14 @@ def test_real_data_are_split_and_only_the_training_responses_are_noisy():
     assert_array_equal(draw.y_test, 2 * draw.X_test[:, 0])
     assert (draw.y != 2 * draw.X[:, 0]).all()
     assert_array_equal(design.draw(shuffle=False).X_test, X[28:])
+
+
+def test_shared_factors_get_common_random_numbers():
+    design = collinear(sigma=[1, 2]).sharing("sigma")
+    assert_allclose(2 * noise_of(design.draw(sigma=1)), noise_of(design.draw(sigma=2)))
+    splits = real_data({"line": (np.arange(40).reshape(-1, 1), np.arange(40))}, noise=[0, 0.1])
+    assert_array_equal(splits.draw(noise=0).X, splits.draw(noise=0.1).X)
+    assert (splits.draw(0, noise=0).X != splits.draw(1, noise=0).X).any()
 
 
 def test_lagged_rows_hold_only_the_past_and_skip_gaps():

@@ -81,6 +81,16 @@ def test_named_methods_get_intervals_on_request():
     assert "coverage" not in rr.simulate(design, ["ols"], 2).table
 
 
+@pytest.mark.parametrize("method", ["ols", "adaptive", "pcr"])
+def test_intervals_are_those_of_fit(method):
+    study = rr.simulate(collinear(40, 3, contamination=0.1), method, 1, measures="coverage")
+    draw = study.draw()
+    limits = rr.fit(
+        "y ~ .", dict(zip("yabc", [draw.y, *draw.X.T], strict=True)), method
+    ).conf_int()[1:]
+    assert_allclose(study.raw["interval_width"], (limits["upper"] - limits["lower"]).mean())
+
+
 def random_methods():
     def jittered(X, y):
         return {"coef": stats.norm.rvs(size=X.shape[1]) + random.random()}
@@ -164,9 +174,11 @@ def test_one_method_cannot_spoil_the_data_of_the_next():
     def vandal(X, y, draw):
         truth = draw.coef.copy()
         X[:] = y[:] = draw.X[:] = draw.y[:] = draw.coef[:] = 0
-        return {"coef": truth, "n": 3, "mse": 5}
+        return {"coef": truth, "n": 3, "mse": 5, "s": 1, "s_se": 2}
 
-    raw = rr.simulate(collinear(), [vandal, "ols"], 2).raw
+    study = rr.simulate(collinear(), [vandal, "ols"], 2)
+    raw = study.raw
+    assert study.table.loc[0, ["s", "s_se", "fit_s_se"]].tolist() == [1, 0, 2]
     assert raw.loc[0, ["mse", "n", "fit_n", "fit_mse"]].tolist() == [0, 100, 3, 5]
     assert_same_rows(raw[1::2].dropna(axis=1), rr.simulate(collinear(), ["ols"], 2).raw)
 

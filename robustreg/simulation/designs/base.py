@@ -97,10 +97,10 @@ class Source:
     generate: Callable[..., Any]
     arguments: Scenario
     key: str
-    seed: int
+    stem: str  # what the seeds of all its replications begin with
 
     def seed_of(self, replication: int, use: str) -> Seed:
-        return Seed(f"{self.seed}:{self.key}:{replication}:{use}")
+        return Seed(f"{self.stem}:{replication}:{use}")
 
     def draw(self, replication: int) -> Draw:
         rng = self.seed_of(replication, "data").generator()
@@ -139,6 +139,7 @@ class Design:
         if not callable(generate):
             raise TypeError(f"A design starts from a function of (rng, ...); got {generate!r}.")
         self.generate = generate
+        self.shared: list[str] = []
         signature = inspect.signature(generate)
         self._defaults = {
             name: parameter.default
@@ -164,6 +165,9 @@ class Design:
         if not found:
             raise ValueError("The design has no scenarios.")
         self.factors = list(dict.fromkeys(name for s in found.values() for name in s))
+        for name in set(self.factors) - self._defaults.keys():
+            if not all(name in scenario for scenario in found.values()):
+                raise ValueError(f"Every part of the grid must give the factor {name!r}.")
         self.scenarios = [
             {name: s.get(name, self._defaults.get(name)) for name in self.factors}
             for s in found.values()
@@ -201,7 +205,16 @@ class Design:
 
     def source(self, scenario: Scenario, seed: int) -> Source:
         arguments = {k: self._objects.get(k, {}).get(v, v) for k, v in scenario.items()}
-        return Source(self.generate, arguments, self.key(scenario), seed)
+        seeded = self.key({k: v for k, v in scenario.items() if k not in self.shared})
+        return Source(self.generate, arguments, self.key(scenario), f"{seed}:{seeded}")
+
+    def sharing(self, *factors: str) -> "Design":
+        """This design with common random numbers: these factors' levels do not enter the seeds."""
+        for name in set(factors) - {*self.factors, *self._defaults}:
+            raise ValueError(f"There is no factor {name!r}; the factors are {self.factors}.")
+        design = copy.copy(self)
+        design.shared = sorted({*self.shared, *factors})
+        return design
 
     def find(self, levels: Mapping[str, Any]) -> list[int]:
         """Positions of the scenarios that have this level, or one of these, of each factor."""

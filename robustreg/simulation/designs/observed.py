@@ -27,7 +27,7 @@ def real_data(datasets: Mapping[str, tuple[Any, Any]], noise: Any = 0.0, **facto
     """Train on part of each data set, with noise added to y, and predict the untouched rest.
 
     Each argument but the first is a value or a list of levels. The Monte Carlo error is that of
-    the splits and the noise, given the data.
+    the splits and the noise, given the data. All noise levels get the same splits.
 
     Parameters
     ----------
@@ -47,7 +47,8 @@ def real_data(datasets: Mapping[str, tuple[Any, Any]], noise: Any = 0.0, **facto
         name: tuple(map(as_floats, check_X_y(X, y, dtype=np.float64, ensure_min_samples=3)))
         for name, (X, y) in datasets.items()
     }
-    return Design(draw_split, {"dataset": arrays, "noise": noise, **factors}).checked(_RULES)
+    design = Design(draw_split, {"dataset": arrays, "noise": noise, **factors})
+    return design.checked(_RULES).sharing("noise", "kind", "magnitude")
 
 
 def draw_split(

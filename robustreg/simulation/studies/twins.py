@@ -105,7 +105,7 @@ def gupta_gupta(
         parts[1]["kind"] = kind
     design = Design(_draw, [part for part in parts if part["dataset"]])
     return simulate(
-        design.checked({"noise": SHARE, "kind": NOISE_KINDS}),
+        design.checked({"noise": SHARE, "kind": NOISE_KINDS}).sharing("noise", "kind"),
         gupta_gupta_methods(grid),
         replications,
         random_state=random_state,
