@@ -7,9 +7,9 @@ import numpy as np
 
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.averaging import Average
+from robustreg.solvers.inliers import RESOLUTION, scale_floor, screen_tall, screen_wide
 from robustreg.solvers.layout import Layout
-from robustreg.solvers.screening import RESOLUTION, scale_floor, screen_tall, screen_wide
-from robustreg.solvers.weighting import Trend, find_trend, soften, trust
+from robustreg.solvers.weighting import Trend, find_trend, level, soften, trust
 
 ROWS_PER_SLOPE = 3  # with fewer, a trimmed fit nearly interpolates its rows
 MAX_SEARCHED = 150  # slopes; the trimmed search costs their cube
@@ -60,7 +60,7 @@ def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
     average = Average(D, n_free, u * soft, count if tall else unit @ trusted, inflation, shrink)
     theta = average.theta.copy()
     residuals = D[:, -1] - D[:, :-1] @ theta
-    shift = u @ residuals / u.sum()  # soft weights would pull the intercept to a skewed mode
+    shift = level(residuals, u, soft.min() < 1)
     theta[0] += shift
     df = count - average.edf if tall else count * (1 - average.edf / (unit @ trusted))
     scale = sqrt(u @ (residuals - shift) ** 2 / max(df, 0.5))

@@ -14,9 +14,11 @@ POWERS = np.array([-3.0, -1.5, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 3.0])[:, None]
 # Prior odds of the families: the powers; the leading components; any one component; few columns.
 SMOOTH, LEADING, SINGLE, SPARSE = 0.45, 0.3, 0.05, 0.6
 BEAM = 6
-DECAY = 0.25
 # Shrinkage is eased once it moves the slopes this many times as far (squared) as noise would.
 GUARD = 1.5
+# Few slopes say little about their prior, so this share of the shrinkage is given back, except
+# along directions that hold under about 1% of the leading variance.
+FEW_SLOPES = {1: 1.0, 2: 0.55, 3: 0.4, 4: 0.15}
 
 
 @lru_cache(maxsize=64)
@@ -24,7 +26,7 @@ def _priors(rank: int) -> tuple[Array, Array, Array]:
     """For this rank: masks of the leading components, the shapes' log priors, and a unit grid."""
     counts = np.arange(1, min(rank, 6))
     odds = np.r_[
-        np.full(len(POWERS), SMOOTH / len(POWERS)), LEADING * DECAY ** (counts - 1), SINGLE / rank
+        np.full(len(POWERS), SMOOTH / len(POWERS)), LEADING * 0.25 ** (counts - 1), SINGLE / rank
     ]
     grid = np.linspace(0, 1, min(20 + rank // 2, 100))
     return 1.0 * (np.arange(rank) < counts[:, None]), np.log(odds / len(grid))[:, None], grid
@@ -142,8 +144,14 @@ class Average:
             left = self.diagonal.sum() + np.vdot(self.block @ few, few) + between @ between
             expected = variance * max(noise.sum() - left, 0)
             ease = max(1 - GUARD * expected / (gap @ gap + 1e-300), 0) ** 2
+            ease += (
+                (1 - ease)
+                * FEW_SLOPES.get(len(z), 0.0)
+                * noise[0]
+                / (0.99 * noise[0] + 0.01 * noise)
+            )
             slopes += self.axes @ (ease * gap)
-            used += ease * (len(z) - used)
+            used += ease.mean() * (len(z) - used)
         self.theta = self._complete(size * slopes)
         self.edf = float(self.rank - len(z) + used)
 

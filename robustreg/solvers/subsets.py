@@ -12,6 +12,7 @@ from robustreg.solvers.arrays import Array
 from robustreg.solvers.jit import jit
 
 RIDGE = 1e-12  # keeps singular subsets solvable without moving any other fit
+CUT = 2.7  # scales within which a row is kept
 TIES = 1 + 1e-7  # scores this close are kept or dropped together, whatever the rounding
 
 
@@ -182,7 +183,7 @@ def studentize(Z: Array, u: Array, ridge: float) -> tuple[Array, Array, float, f
 
 @jit
 def settle(
-    Z: Array, w: Array, u: Array, boost: float, floor: float, K: Array
+    Z: Array, w: Array, u: Array, boost: float, floor: float
 ) -> tuple[Array, float, float, float]:
     """Refit and keep the rows within 2.7 scales until the kept weights `u` stop changing.
 
@@ -195,7 +196,7 @@ def settle(
         t, h, rss, df = studentize(Z, u, np.float64(RIDGE))
         df = max(df, 1e-3)
         scale = max(np.sqrt(rss / df / 0.95), floor)
-        cut = K[5] * (1 + 2 / df + 8 / (df * df)) * scale * (1.0 if step else boost)
+        cut = CUT * (1 + 2 / df + 8 / (df * df)) * scale * (1.0 if step else boost)
         moved, newcomer = False, -1
         if step == 40:
             break
@@ -219,10 +220,10 @@ def settle(
     cost = (df + lost) * np.log(scale)
     if lost > 0:
         centre = select(t, out, np.float64(0.5))
-        cost += lgamma(total + 1) - lgamma(lost + 1) - lgamma(total - lost + 1) + K[0] + K[1] / df
+        cost += lgamma(total + 1) - lgamma(lost + 1) - lgamma(total - lost + 1) + 3 + 8 / df
         for i in range(n):
             if out[i] > 0:
                 cost += out[i] * (
-                    K[2] + min(K[3], K[4] * np.log(1 + ((t[i] - centre) / scale) ** 2 / 2))
+                    0.4 + min(6.0, 1.3 * np.log(1 + ((t[i] - centre) / scale) ** 2 / 2))
                 )
     return t, scale, df, cost

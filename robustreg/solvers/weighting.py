@@ -6,12 +6,13 @@ from math import log, sqrt
 import numpy as np
 
 from robustreg.solvers.arrays import Array
+from robustreg.solvers.inliers import RESOLUTION, Screen, settled
 from robustreg.solvers.layout import Layout
-from robustreg.solvers.screening import RESOLUTION, Screen, settled
-from robustreg.solvers.subsets import RIDGE, studentize, whitener
+from robustreg.solvers.subsets import RIDGE, select, studentize, whitener
+from robustreg.solvers.weighted import MAD_TO_SD, bisquare
 
 SOFTNESS = np.array([0.0, 0.1, 0.3, 0.8, 2.0, 5.0])
-P = dict(pen=1.5, penp=1.5, edge=3.9, tight=0.9, thr=1.5, temper=1.0, cap=0.7, lim=6)
+STEEPEST = 0.7  # slope of the log SD: no row weighs over 1,100 times another
 
 
 @dataclass(slots=True)
@@ -36,8 +37,11 @@ def trust(screen: Screen, w: Array) -> Array:
     size = np.abs(z)
     if size.max() < 2.5:
         return np.ones(len(w))
-    crowd = min(1.0, abs(w @ (np.sign(z) * ((size > 3) & (size < 8)))) / (0.08 * w.sum()))
-    edge = (P["edge"] - P["tight"] * crowd) * (1 + (1 - 0.6 * crowd) * (3.5 / df + 14 / df**2))
+    beyond = w @ (np.sign(z) * ((size > 3.4) & (size < 8))) / w.sum()
+    shoulder = w @ ((size < 3.4) & (z > 2 if beyond > 0 else z < -2)) / w.sum()
+    crowd = min(max((abs(beyond) - 1.5 * shoulder) / 0.05, 0.0), 1.0)
+    tail = min(max((shoulder - 0.03) / 0.03, 0.0), 1.0) * (1 - crowd) * min(abs(beyond) / 0.04, 1.0)
+    edge = (3.9 - 0.9 * crowd + 2 * tail) * (1 + (1 - 0.6 * crowd) * (3.5 / df + 14 / df**2))
     ramp = np.minimum(np.maximum((edge - size) / (0.3 * edge) + 0.5, 0), 1)
     return ramp * ramp * (3 - 2 * ramp)
 
@@ -65,7 +69,7 @@ def find_trend(layout: Layout, w: Array, screen: Screen, u: Array) -> tuple[Tren
     drivers = np.concatenate([fitted[:, None] / spread, D[:, layout.continuous]], axis=1)
     slopes, z = _drift(drivers.clip(-2.5, 2.5, out=drivers), screen, u)
     best = int((np.abs(z) >= np.abs(z).max() * (1 - 1e-9)).argmax())
-    bar = sqrt(2 * log(1 + len(z))) + P["thr"]
+    bar = sqrt(2 * log(1 + len(z))) + 1.5
     if abs(z[best]) <= bar:
         return None, screen
     fit[0] -= centre
@@ -76,9 +80,7 @@ def find_trend(layout: Layout, w: Array, screen: Screen, u: Array) -> tuple[Tren
     for step in range(2):
         if step:
             change = _drift(drivers[:, [best]], screen, w * trust(screen, w))[0][0]
-        trend.slope = min(max(trend.slope + change, -P["cap"]), P["cap"])
-        if step:
-            trend.slope *= P["temper"]
+        trend.slope = min(max(trend.slope + change, -STEEPEST), STEEPEST)
         evened = D / trend.ratios(D)[:, None]
         screen = settled(evened, w * ~banned, screen.kept > 0, 1.0, RESOLUTION)
         screen.errors[banned] = np.inf
@@ -91,13 +93,13 @@ def soften(D: Array, u: Array, screen: Screen) -> tuple[Array, float]:
     Also returns the factor by which the weighted residual variance understates that variance.
     """
     n, soft = u.sum(), np.ones(len(u))
-    charge = np.log1p(SOFTNESS) * (P["pen"] / sqrt(n) + P["penp"] * (D.shape[1] - 1) / n)
-    charge[SOFTNESS > (n / D.shape[1] - 2) / P["lim"]] = np.inf
+    charge = np.log1p(SOFTNESS) * (1 / sqrt(n) + (D.shape[1] - 1) / n)
+    charge[(n / D.shape[1] - 2) / 4 < SOFTNESS] = np.inf
     z = np.where(u > 0, screen.errors, 0.0) / screen.scale
     for step in range(3):
         if step:
             z = studentize(D, u * soft, RIDGE)[0] / screen.scale
-        squares = z * z
+        squares = (z - select(z, u, 0.5)) ** 2
         trial = 1 / (1 + SOFTNESS[:, None] * squares)
         mean = trial @ u
         trial *= trial
@@ -112,3 +114,18 @@ def soften(D: Array, u: Array, screen: Screen) -> tuple[Array, float]:
     v = u * soft
     slope = max(v @ (2 * soft - 1), 0.2 * v.sum())
     return soft, float((v * soft) @ squares / (v @ squares + 1e-300) * v.sum() * n / slope**2)
+
+
+def level(residuals: Array, u: Array, heavy: bool) -> float:
+    """The centre of the residuals: their mean or, under heavy tails, Tukey's biweight.
+
+    Soft weights suit the slopes, but would pull the intercept to the mode of skewed errors.
+    """
+    if not heavy:
+        return float(u @ residuals / u.sum())
+    centre = select(residuals, u, 0.5)
+    scale = 0.93 * MAD_TO_SD * select(np.abs(residuals - centre), u, 0.5) + 1e-300
+    for _ in range(3):
+        v = u * bisquare((residuals - centre) / scale)
+        centre = v @ residuals / v.sum()
+    return float(centre)
