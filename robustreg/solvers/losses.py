@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robustreg.reduction.principal import spectrum
-from robustreg.solvers import newton
+from robustreg.solvers import newton, screening
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.spaces import Space
 
@@ -60,7 +60,8 @@ def minimise(
     centre, spread = locate(y)
     if not free:  # y cannot be centred, so its rounding error grows with its distance from 0
         centre, spread = 0.0, max(spread, 1e-4 * abs(centre))
-    answers, history = newton.solve(M, dense, free, (y - centre)[None], w, table, spread, tol)
+    solve = screening.solve if screening.pays(M, table) else newton.solve
+    answers, history = solve(M, dense, free, (y - centre)[None], w, table, spread, tol)
     steps, converged = answers[:, -2:].sum(axis=0).tolist()
     extras = {"objective_history": history} if len(history) else {}
     intercept = answers[:, -3] + centre

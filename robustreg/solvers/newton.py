@@ -25,6 +25,8 @@ from robustreg.solvers.jit import fortran, jit, subroutine
 TARGET, TUBE_LO, TUBE_HI, CAP_LO, CAP_HI, CURVATURE, SIGMA, BEND, PARENT = range(9)
 
 MAX_STEPS, MAX_PROXIMAL, MAX_ROUNDS = 1000, 300, 1000
+SETTLED = 100  # a round that moves no residual by this many tolerances is the last
+ATTAINABLE = 1e-6  # the tolerance once sigma has long been held at its limit
 _BLOCK = 512  # rows gathered at a time for the Hessian
 
 # Rows of the work array: fitted values, multipliers, their proximal centres, the factor on each
@@ -391,6 +393,19 @@ def _newton(
 
 
 @jit
+def majorise(residuals: Array, w: Array, problem: Array, share: Array) -> float:
+    """The summed bounded loss. `share` gets its slope at each residual, relative to that at 0."""
+    bend, ratio, total = problem[BEND], problem[CAP_LO] / problem[CAP_HI], 0.0
+    for i in range(len(residuals)):
+        share[i] = np.exp(-min(2 * bend * max(residuals[i], -ratio * residuals[i]), 100.0))
+    for i in range(len(residuals)):
+        decay, inverse = share[i], 1 / (1 + share[i])
+        share[i] = 4 * decay * inverse * inverse
+        total += w[i] * (1 - decay) * inverse
+    return total * problem[CAP_HI] / bend
+
+
+@jit
 def solve(
     M: Array, dense: bool, free: bool, targets: Array, w: Array, problems: Array,
     scale: float, tol: float,
@@ -432,7 +447,7 @@ def solve(
         steps, converged, rounds = 0, False, 0
         while rounds < MAX_ROUNDS:
             converged = False
-            for _ in range(MAX_PROXIMAL):
+            for attempt in range(MAX_PROXIMAL):
                 sigma = min(sigma, limit)
                 exact = sigma >= problem[CURVATURE]
                 relax = 0.0 if exact else 1 / sigma
@@ -445,9 +460,9 @@ def solve(
                     R_rows, R_columns, gram, gathered, rows, flags, memo,
                 )  # fmt: skip
                 steps += taken
-                beyond = 0
+                beyond, allowed = 0, scale * (tol if attempt < 50 else max(tol, ATTAINABLE))
                 for i in range(n):
-                    beyond += not relax * abs(U[i] - centre[i]) <= tol * scale
+                    beyond += not relax * abs(U[i] - centre[i]) <= allowed
                 if beyond == 0 or taken == MAX_STEPS:
                     converged = taken < MAX_STEPS
                     break
@@ -456,16 +471,14 @@ def solve(
                 b = _centre_intercept(work, t, problem, b)
             if bend == 0:
                 break
-            objective, beyond, ratio = 0.0, 0, problem[CAP_LO] / problem[CAP_HI]
+            objective, beyond = 0.0, 0
             for j in range(k):
                 objective += x[j] * (F[j] if dense else x[j]) / 2
             for i in range(n):
                 r = t[i] - F[i] - b
-                decay = np.exp(-min(2 * bend * max(r, -ratio * r), 100.0))
-                share[i] = 4 * decay / (1 + decay) ** 2
-                objective += w[i] * problem[CAP_HI] / bend * (1 - decay) / (1 + decay)
-                beyond += rounds == 0 or abs(r - last[i]) > 100 * tol * scale
+                beyond += rounds == 0 or abs(r - last[i]) > SETTLED * tol * scale
                 last[i] = r
+            objective += majorise(last, w, problem, share)
             history[rounds] = objective
             rounds += 1
             if beyond == 0 or not converged:

@@ -4,7 +4,7 @@ import numpy as np
 
 from robustreg.solvers import newton
 from robustreg.solvers.arrays import Array
-from robustreg.solvers.losses import TOL, Grid, Loss, Path, locate, minimise, problems, settings
+from robustreg.solvers.losses import TOL, Grid, Loss, Path, minimise, problems, settings
 from robustreg.solvers.spaces import Space
 from robustreg.solvers.weighted import MAD_TO_SD, bisquare, median, quantile, robust_scale
 
@@ -84,7 +84,6 @@ class Bounded(Loss):
         if self.relative:
             scale, table = pilot(space, y, w)[1], table.copy()
             table[:, [newton.CAP_LO, newton.CAP_HI, newton.BEND]] /= scale
-            tol *= min(max(scale / locate(y)[1], 1e-3), 1)
         if not self.free:  # a penalised intercept is one more feature
             M = M + 1 if space.dense else np.concatenate([M, np.ones((1, len(y)))])
         path = minimise(M, space.dense, y, w, table, tol, self.free)
