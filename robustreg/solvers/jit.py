@@ -21,6 +21,9 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "nogil": True,
     "no_cfunc_wrapper": True,
+    # Without this, the process that compiles calls other copies of the subroutines than the cache
+    # holds, and their sums differ in the last digits.
+    "forceinline": True,
 }
 
 
