@@ -7,7 +7,6 @@ import pandas as pd
 
 from robustreg.inference.columns import examples
 from robustreg.inference.design import Design
-from robustreg.inference.precision import why_no_errors
 from robustreg.report.summary import Summary, jsonable
 from robustreg.report.tables import format_value
 
@@ -52,7 +51,7 @@ def _notes(result: "Result") -> list[str]:
             f"Exact fit: it passes through {on:,} of the {len(design.y):,} rows. They show no "
             "noise, so there are no standard errors or tests."
         )
-    elif reason := why_no_errors(result):
+    elif reason := result.no_intervals_because:
         notes.append(reason)
     elif design.groups is not None:
         notes.append("Standard errors treat rows as independent; bootstrap() resamples the groups.")

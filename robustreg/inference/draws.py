@@ -8,6 +8,7 @@ import numpy as np
 from robustreg.estimators.methods import repeated_rows
 from robustreg.inference.design import Design
 from robustreg.inference.transforms import Coded
+from robustreg.inference.wald import Span
 from robustreg.solvers.arrays import Array, Indices, Mask
 
 Sample = tuple[Array, Array, Array, Indices | None]  # the arguments of a Fitter
@@ -92,6 +93,13 @@ class Pairs:
         return self.X, self.y, counts, self.groups
 
 
+def _leverages(X: Array, edf: float) -> Array:
+    """The hat values of least squares, scaled to sum to the fit's degrees of freedom."""
+    span = Span(X, np.ones(len(X)))
+    scores = (X - span.centre) / span.spread @ span.axes
+    return (1 + scores**2 @ (1 / span.variances)) / len(X) * edf / (span.rank + 1)
+
+
 class FixedX:
     """New responses at the observed X: the fit plus redrawn residuals, or residuals of random sign.
 
@@ -115,8 +123,11 @@ class FixedX:
             raise ValueError(
                 "The fit leaves no degrees of freedom for residuals; use kind='pairs'."
             )
-        residuals = self.y[self.free] - self.fitted
-        self.residuals = residuals * np.sqrt(len(self.free) / (len(self.free) - edf))
+        self.residuals = self.y[self.free] - self.fitted
+        if wild:  # as in the HC3 covariance
+            self.residuals /= 1 - _leverages(self.X[self.free], edf).clip(max=0.75)
+        else:
+            self.residuals *= np.sqrt(len(self.free) / (len(self.free) - edf))
 
     def __call__(self, rng: np.random.Generator) -> Sample:
         n = len(self.free)

@@ -4,18 +4,19 @@ from typing import Any
 
 from robustreg.estimators.methods import resolve
 from robustreg.inference.design import as_frame, build_design
+from robustreg.inference.intervals import IntervalResult, fit_intervals, has_intervals
 from robustreg.inference.results import Result
 
 
 def fit(
     formula: str,
     data: Any,
-    method: Any = "adaptive",
+    method: Any = None,
     *,
     weights: Any = None,
     groups: Any = None,
     **parameters: Any,
-) -> Result:
+) -> Result | IntervalResult:
     """Fit a regression to the complete rows of a data frame.
 
     Parameters
@@ -26,7 +27,9 @@ def fit(
         Text and categorical columns are factors. Rows with missing values are dropped and counted.
     method : str, estimator or function
         A name such as "adaptive", "pfcrsvr", "rhntsvr" or "ols"; any scikit-learn regressor; or a
-        function of (X, y) that returns a mapping with `coef` and `intercept`.
+        function of (X, y) that returns a mapping with `coef` and `intercept`. The default is
+        "adaptive", or "uncertainsvr" if the formula names an interval `x` given by the columns
+        `x_lo` and `x_hi`.
     weights : str or array-like, optional
         Frequencies, or the name of their column: 2 equals repeating a row, and 0 deleting it.
     groups : str or array-like, optional
@@ -36,7 +39,7 @@ def fit(
 
     Returns
     -------
-    Result
+    Result, or IntervalResult for intervals
 
     Examples
     --------
@@ -46,5 +49,7 @@ def fit(
     ['Intercept', 'Air.Flow', 'Water.Temp', 'Acid.Conc.']
     """
     frame = as_frame(data)
-    resolved = resolve(method, **parameters)
+    if has_intervals(formula, frame, method):
+        return fit_intervals(formula, frame, method, weights, groups, **parameters)
+    resolved = resolve("adaptive" if method is None else method, **parameters)
     return Result(build_design(formula, frame, weights, groups), resolved)

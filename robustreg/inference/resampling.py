@@ -13,6 +13,7 @@ from robustreg.estimators.base import Fitter
 from robustreg.estimators.parameters import BOOLEAN, COUNT, check_values, one_of
 from robustreg.inference import draws as schemes
 from robustreg.inference.columns import examples
+from robustreg.inference.precision import fits_a_quantile
 from robustreg.inference.wald import check_level
 from robustreg.parallel import run_tasks
 from robustreg.report.progress import track
@@ -150,9 +151,7 @@ class Bootstrap(Reportable):
         result = self._result
         if self.kind == "pairs":
             return schemes.Pairs(result.design, result.flags)
-        model = result.method.model
-        lopsided = getattr(model, "quantile", 0.5) != 0.5 or getattr(model, "tau", 1) != 1
-        if self.kind == "wild" and lopsided:
+        if self.kind == "wild" and fits_a_quantile(result):
             raise ValueError("Random signs would move a quantile; use kind='pairs' or 'residual'.")
         rejected = result.flags & ("outliers" in result.fit.extras)
         fitted, edf = result.fitted.to_numpy(), result.edf or 0.0
@@ -166,6 +165,8 @@ class Bootstrap(Reportable):
     @cached_property
     def acceleration(self) -> pd.Series:
         """BCa's skewness correction, from at most 100 refits with the tuning frozen."""
+        if self.kind == "wild":  # random signs leave no skewness
+            return pd.Series(0.0, self.params.index, name="acceleration")
         result = self._result
         jackknife = schemes.Jackknife(result.design)
         refit = Refit(result.method.frozen(result.fit).fitter(), jackknife, self._seed + 1)
@@ -194,7 +195,11 @@ class Bootstrap(Reportable):
             z0 = ndtri(below.clip(least, 1 - least))[:, None]
             stretch = 1 - self.acceleration.to_numpy()[:, None] * (z0 + z)
             z = z0 + (z0 + z) / np.maximum(stretch, 1e-9)
-        limits = [np.quantile(column, q) for column, q in zip(draws.T, ndtr(z), strict=True)]
+        # The (B + 1) q-th of B draws has q of their distribution below it, on average.
+        limits = [
+            np.quantile(column, q, method="weibull")
+            for column, q in zip(draws.T, ndtr(z), strict=True)
+        ]
         table = pd.DataFrame(limits, index=self.params.index, columns=["lower", "upper"])
         return table * np.nan if self._result.exact else table
 

@@ -136,8 +136,13 @@ class Result(Reportable):
 
     @property
     def has_intervals(self) -> bool:
-        """Whether there are standard errors; the summary says why not."""
-        return not (why_no_errors(self) or self.exact)
+        """Whether there are standard errors."""
+        return not self.no_intervals_because
+
+    @property
+    def no_intervals_because(self) -> str:
+        """Why there are no standard errors; empty if there are."""
+        return why_no_errors(self) or self._errors.reason
 
     @cached_property
     def _errors(self) -> Errors:
@@ -184,7 +189,7 @@ class Result(Reportable):
         """
         if not isinstance(sequential, bool):
             raise TypeError("anova() tests one fit's terms; to test several jointly, use test().")
-        return self._errors.anova(self.design.coding, sequential)
+        return self._testable().anova(self.design.coding, sequential)
 
     def test(self, hypothesis: Any, level: float = 0.95) -> Test:
         """Test linear constraints jointly, with an interval for each.
@@ -192,10 +197,12 @@ class Result(Reportable):
         `hypothesis` is text such as "HC = NOX", "a + 2 * b = 1, c = 0" or the name of a whole
         term; a list of those; or rows of weights on `params`, whose sums are tested against 0.
         """
-        errors = self._errors
-        if self.exact:
-            raise ValueError("The fit is exact, so there is no noise to test against.")
-        return wald_test(hypothesis, self.params, self.design, errors, level)
+        return wald_test(hypothesis, self.params, self.design, self._testable(), level)
+
+    def _testable(self) -> Errors:
+        if not self.has_intervals:
+            raise ValueError(self.no_intervals_because)
+        return self._errors
 
     @cached_property
     def _held_out(self) -> HeldOut:
@@ -226,15 +233,14 @@ class Result(Reportable):
             mean[complete] = self.fit.predict(X)
         if interval is None:
             return pd.Series(mean, index, name=self.design.response)
-        half = np.full(len(index), np.nan)
+        limits = np.full((2, len(index)), np.nan)
         if interval == "prediction" and why_no_errors(self):
-            half[complete] = self._held_out.half_width(level)
+            half = self._held_out.half_width(level)
+            limits[:] = mean - half, mean + half
         else:
-            errors = self._errors
-            se = errors.se(np.column_stack([np.ones(len(X)), X]))
-            noise = errors.scale if interval == "prediction" else 0.0
-            half[complete] = errors.multiplier(level) * np.hypot(se, noise)
-        return pd.DataFrame({"mean": mean, "lower": mean - half, "upper": mean + half}, index)
+            fresh = interval == "prediction"
+            limits[:, complete] = self._errors.bounds(X, mean[complete], level, fresh)
+        return pd.DataFrame({"mean": mean, "lower": limits[0], "upper": limits[1]}, index)
 
     def _encode(self, new: Any) -> tuple[Array, pd.Index, Any]:
         """X for the complete rows, the labels of all rows, and which are complete."""

@@ -1,6 +1,6 @@
 """Standard errors and F tests of linear combinations, from a fit's error matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -11,7 +11,7 @@ from scipy import linalg, special
 
 from robustreg.estimators.scaling import standardise
 from robustreg.inference.coding import Coding
-from robustreg.reduction.principal import principal_axes
+from robustreg.reduction.principal import principal_axes, row_blocks
 from robustreg.solvers.arrays import Array, Indices, Mask
 
 _ALIASED = 1e-6  # the share of a combination that may lie outside the span of the data
@@ -61,7 +61,9 @@ class Errors:
     """The mean at the centre of X and the standardised slopes, with their error matrix.
 
     In these coordinates nothing cancels, however far from zero the predictors lie. `scale` is the
-    SD of a new response about its mean, and `df` the degrees of freedom of t.
+    SD of a new response about its mean, and `df` the degrees of freedom of t. `lost` marks slopes
+    that only outliers determine, `reason` says why the matrix is NaN, and `limits` is a method's
+    own rule for prediction intervals.
     """
 
     span: Span
@@ -69,6 +71,20 @@ class Errors:
     matrix: Array
     df: float
     scale: float
+    lost: Mask
+    reason: str = ""
+    limits: Callable[[Array, float], tuple[Array, Array]] | None = None
+
+    def _determines(self, A: Array) -> Mask:
+        return self.span.determines(A[:, 1:]) & ~A[:, 1:][:, self.lost].any(axis=1)
+
+    def bounds(self, X: Array, mean: Array, level: float, new: bool) -> tuple[Array, Array]:
+        """Limits at each row of X, for the mean or for a `new` response."""
+        if new and self.limits:
+            return self.limits(X, level)
+        parts = [self.se(np.insert(X[rows], 0, 1.0, axis=1)) for rows in row_blocks(X)]
+        half = self.multiplier(level) * np.hypot(np.concatenate([[], *parts]), new * self.scale)
+        return mean - half, mean + half
 
     def standardised(self, L: Array) -> Array:
         """Combinations of the intercept and the slopes, as combinations of `estimate`."""
@@ -77,14 +93,14 @@ class Errors:
 
     def covariance(self, L: Array) -> Array:
         A = self.standardised(L)
-        known = np.where(self.span.determines(A[:, 1:]), 1.0, np.nan)
+        known = np.where(self._determines(A), 1.0, np.nan)
         return A @ self.matrix @ A.T * known * known[:, None]
 
     def se(self, L: Array) -> Array:
         """Standard errors of the combinations; NaN where the data do not determine one."""
         A = self.standardised(L)
         variances = np.maximum(np.einsum("ij,ij->i", A @ self.matrix, A), 0)
-        return np.where(self.span.determines(A[:, 1:]), np.sqrt(variances), np.nan)
+        return np.where(self._determines(A), np.sqrt(variances), np.nan)
 
     def multiplier(self, level: float) -> float:
         check_level(level)
@@ -100,7 +116,7 @@ class Errors:
         if self.span.aliased[chosen].any():
             A = self.span.combinations(chosen)
             b, V = A @ b, A @ V @ A.T
-        return np.array([quadratic(b, V), len(b)])
+        return np.array([np.nan if self.lost[chosen].any() else quadratic(b, V), len(b)])
 
     def anova(self, coding: Coding, sequential: bool) -> pd.DataFrame:
         """Each term, tested on top of the earlier ones or of all those that do not contain it."""
@@ -121,7 +137,7 @@ class Errors:
 
     def _sequential(self, terms: list[range]) -> list[Array]:
         p = len(self.estimate) - 1
-        if self.span.aliased.any() or not np.isfinite(self.matrix).all():
+        if self.span.aliased.any() or self.lost.any():
             tails = [self.joint(range(start, p)) for start in [*(t.start for t in terms), p]]
             return list(-np.diff(tails, axis=0))
         # One factorisation, from the last slope back, gives the tests of all the tails.

@@ -16,7 +16,7 @@ def slope(X, y):
 
 
 @pytest.mark.parametrize(
-    ("kind", "errors"), [("pairs", "HC1"), ("wild", "HC1"), ("residual", None)]
+    ("kind", "errors"), [("pairs", "HC1"), ("wild", "HC3"), ("residual", None)]
 )
 def test_standard_errors_match_the_closed_forms(kind, errors):
     rng = np.random.default_rng(0)
@@ -54,7 +54,10 @@ def test_intervals_match_scipy_on_the_same_draws(kind):
         bootstrap_result=earlier,
         method=kind,
     )
-    assert_allclose(ours.conf_int(kind=kind).loc["x"], theirs.confidence_interval, rtol=1e-8)
+    # scipy reads a share q at place 1 + (B - 1) q among the draws, and we at (B + 1) q.
+    ordered, places = np.sort(ours.draws["x"]), np.arange(1, 401)
+    shares = (np.interp(theirs.confidence_interval, ordered, places) - 1) / 399
+    assert_allclose(ours.conf_int(kind=kind).loc["x"], np.interp(401 * shares, places, ordered))
 
 
 def test_acceleration_of_many_rows_needs_few_fits():

@@ -32,7 +32,7 @@ def test_outliers_carry_the_callers_labels(frame, method):
     assert "1 (row 2)" in str(result)
 
 
-@pytest.mark.parametrize("method", ["adaptive", "huber", "eqsvr", "svr", "pcrsvr"])
+@pytest.mark.parametrize("method", ["adaptive", "huber", "eqsvr", "rhntsvr", "pcrsvr"])
 def test_exact_fit_is_named_and_has_no_standard_errors(method):
     x = np.arange(1.0, 17)
     result = rr.fit("y ~ x", pd.DataFrame({"x": x, "y": [*x[:-1], 1000]}, range(1, 17)), method)
