@@ -40,14 +40,14 @@ def _boxes(panel: Any, x: Array, y: Array, kinds: Indices, labels: pd.Index) -> 
         faint = kind == 0 and len(rows) > 60
         rows = rows[:: -(-len(rows) // MOST_BOXES)]
         corners = np.stack([x[:, rows][[0, 1, 1, 0]].T, y[:, rows][[0, 0, 1, 1]].T], axis=-1)
-        colors = {"facecolors": [(color, 0.03 if faint else 0.2)]}
+        colors: dict[str, Any] = {"facecolors": [(color, 0.03 if faint else 0.2)]}
         colors["edgecolors"] = [(color, 0.25 if faint else 0.9)]
         panel.add_collection(PolyCollection(list(corners), linewidths=0.8, **colors))
         style = {"color": color, "marker": MARKERS[kind], "s": 22 if kind else 5, "linewidths": 0}
         panel.scatter(centres[0][rows], centres[1][rows], label=label, zorder=3, **style)
     panel.set(xlim=limits[0], ylim=limits[1])
     named = np.r_[np.flatnonzero(kinds == 2)[:8], np.flatnonzero(kinds == 1)]
-    marks.label_rows(panel, *centres, labels, named, 14)
+    marks.label_rows(panel, centres[0], centres[1], labels, named, 14)
 
 
 def tube_figure(

@@ -16,7 +16,6 @@ from robustreg.estimators.validation import check_new_data, check_training_data,
 from robustreg.report.summary import Summary
 from robustreg.solvers.arrays import Array, Indices, Mask
 from robustreg.uncertain.families import SIGMA_TO_SCALE
-from robustreg.uncertain.problem import Problem
 from robustreg.uncertain.spread import Spread, increasing_root, spread_of
 from robustreg.uncertain.variables import Uncertain, as_uncertain, holds_intervals
 
@@ -52,11 +51,6 @@ class Sample:
             return self.table.means, self.spread, self.w
         return self.table.means[rows], self.spread.take(rows), self.w[rows]
 
-    def problem(self) -> Problem:
-        """The rows of positive weight, for a method without chance constraints."""
-        means, spread, w = self.take(self.w > 0)
-        return Problem(means, spread, w, (np.full(len(w), 0.5),) * 2)
-
 
 class IntervalRegressor(Regressor):
     """Base of the linear regressors that take `Uncertain` data. A subclass implements `_solve`."""
@@ -84,7 +78,8 @@ class IntervalRegressor(Regressor):
         if np.count_nonzero(w) < 2:
             raise ValueError("Only 1 sample has a non-zero weight; a fit needs at least 2 rows.")
         self.n_features_in_ = len(X.shapes)
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            delattr(self, "feature_names_in_")
         if X.names and all(isinstance(name, str) for name in X.names):
             self.feature_names_in_ = np.array(X.names, dtype=object)
         return Sample.of(X, y, w)

@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 from robustreg.estimators.base import Fit
 from robustreg.estimators.parameters import BOOLEAN
 from robustreg.solvers.arrays import Array
+from robustreg.solvers.weighted import median
 from robustreg.uncertain.base import IntervalRegressor, Sample
 from robustreg.uncertain.cuts import MAX_ROUNDS, Program
 from robustreg.uncertain.problem import Problem
@@ -17,7 +18,7 @@ from robustreg.uncertain.spread import LinearSpread, Spread, spread_of
 
 def _least_squares(means: Array, w: Array) -> tuple[Array, float]:
     """Weighted least squares of the last column on the others."""
-    problem = Problem(means, LinearSpread(np.zeros(means.shape)), w, (w, w))
+    problem = Problem(means, LinearSpread(np.zeros(means.shape)), w)
     return problem.line(problem.tilt, 0.0)
 
 
@@ -44,7 +45,7 @@ class UncertainLeastSquares(IntervalRegressor):
                 "pi / sqrt(12) = 0.9069."
             )
         # The loss is a sum of squares in the positive and negative parts of the slopes.
-        problem, q = sample.problem(), means.shape[1]
+        problem, q = Problem(means, spread, w), means.shape[1]
         scale = np.tile(np.where(problem.scale > 0, problem.scale, 1.0), 2)
         moments = np.block([[aligned, opposed], [opposed, aligned]]) / np.outer(scale, scale)
         values, vectors = np.linalg.eigh(moments)
@@ -55,6 +56,40 @@ class UncertainLeastSquares(IntervalRegressor):
         return Fit(coef, float(problem.centre @ np.append(-coef, 1.0)))
 
 
+def _least_absolute(problem: Problem, share: Array) -> Fit:
+    """Cutting planes, one per round for each of a few groups of rows, within a trust region."""
+    if problem.exact:
+        return Fit(*problem.line(problem.tilt, 0.0))
+    program, rows = Program(problem), problem.rows
+    k, first, count = program.k, program.size, min(len(share), 32)
+    starts = np.arange(count) * len(share) // count
+    program.add_columns(count, 0.0)
+    program.set_tilt(1, 1)
+    program.set_gain(np.append(np.zeros(first), -np.ones(count)))
+    x = best = np.append(problem.tilt, 0.0)
+    least, reach, converged, rounds = np.inf, 0.25, False, 0
+    while not converged and rounds < MAX_ROUNDS:
+        loss, u = rows.spread.loss(rows.scores @ x[:k] + x[k], problem.basis @ x[:k])
+        if share @ loss < least:
+            reach *= 2 if np.abs(x - best).max() > 0.99 * reach else 1
+            least, best = float(share @ loss), x
+        else:
+            reach = max(reach * 0.8, 1e-3 * least)
+        factor = 1 - 2 * u
+        sums = [
+            np.add.reduceat(part * share[:, None], starts)
+            for part in (factor[:, None] * rows.scores, *rows.spread.loss_terms(u))
+        ]
+        cuts = program.cut_rows(sums[0], np.ones(count), (sums[1], sums[2]))
+        cuts[:, k], cuts[:, first:] = np.add.reduceat(factor * share, starts), -np.eye(count)
+        program.add_rows(cuts, 0.0)
+        program.set_box(best - reach, best + reach)
+        columns = program.solve()
+        x, rounds = columns[: k + 1], rounds + 1
+        converged = least - columns[first:].sum() <= 1e-10 * count
+    return Fit(*problem.line(best[:k], best[k]), rounds, converged)
+
+
 class UncertainLAD(IntervalRegressor):
     """Liu and Yang's least absolute deviations: minimise sum_i E|y_i - w.x_i - b|.
 
@@ -62,39 +97,22 @@ class UncertainLAD(IntervalRegressor):
     """
 
     def _solve(self, sample: Sample) -> Fit:
-        problem, w = sample.problem(), sample.w[sample.w > 0]
-        if problem.exact:
-            return Fit(*problem.line(problem.tilt, 0.0), extras={"objective": 0.0})
-        # Cutting planes, one per round for each of a few groups of rows, within a trust region.
-        program, rows, share = Program(problem), problem.rows, w / w.sum()
-        k, first, count = program.k, program.size, min(len(w), 32)
-        starts = np.arange(count) * len(w) // count
-        program.add_columns(count, 0.0)
-        program.set_tilt(1, 1)
-        program.set_gain(np.append(np.zeros(first), -np.ones(count)))
-        x = best = np.append(problem.tilt, 0.0)
-        least, reach, converged, rounds = np.inf, 0.25, False, 0
-        while not converged and rounds < MAX_ROUNDS:
-            loss, u = rows.spread.loss(rows.scores @ x[:k] + x[k], problem.basis @ x[:k])
-            if share @ loss < least:
-                reach *= 2 if np.abs(x - best).max() > 0.99 * reach else 1
-                least, best = float(share @ loss), x
-            else:
-                reach = max(reach * 0.8, 1e-3 * least)
-            factor = 1 - 2 * u
-            sums = [
-                np.add.reduceat(part * share[:, None], starts)
-                for part in (factor[:, None] * rows.scores, *rows.spread.loss_terms(u))
-            ]
-            cuts = program.cut_rows(sums[0], np.ones(count), (sums[1], sums[2]))
-            cuts[:, k], cuts[:, first:] = np.add.reduceat(factor * share, starts), -np.eye(count)
-            program.add_rows(cuts, 0.0)
-            program.set_box(best - reach, best + reach)
-            columns = program.solve()
-            x, rounds = columns[: k + 1], rounds + 1
-            converged = least - columns[first:].sum() <= 1e-10 * count
-        extras = {"objective": least * problem.unit}
-        return Fit(*problem.line(best[:k], best[k]), rounds, converged, extras=extras)
+        means, spread, w = sample.take(sample.w > 0)
+        pulled = means.copy()
+        while True:
+            problem = Problem(pulled, spread, w)
+            fit = _least_absolute(problem, w / w.sum())
+            v = np.append(-np.asarray(fit.coef), 1.0)
+            residuals, sizes = pulled @ v - fit.intercept, spread.deviation @ np.abs(v)
+            # Gross values of y set the scale of the tolerance. Pulling them in moves no optimum.
+            limit = 1e3 * (median(np.abs(residuals), w) + sizes) + 1e-4 * problem.unit
+            excess = residuals - residuals.clip(-limit, limit)
+            if np.abs(excess).max() < problem.unit or problem.unit < 1e-9 * problem.scale[-1]:
+                break
+            pulled[:, -1] -= excess
+        loss = spread.loss(means @ v - fit.intercept, v)[0]
+        fit.extras["objective"] = float(np.average(loss, weights=w))
+        return fit
 
 
 def _centres_and_radii(means: Array, spread: Spread) -> tuple[Array, Array]:

@@ -12,17 +12,23 @@ from robustreg.uncertain.spread import Terms
 TOLERANCE = 1e-9
 MAX_ROUNDS = 2000
 POOL = 400  # above this many rows, cuts come from a working set that grows as needed
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "output_flag": False,
     "presolve": "off",
     "solver": "simplex",
+    "simplex_strategy": 1,  # dual
     "simplex_scale_strategy": 0,
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-10,
     "small_matrix_value": 1e-12,
 }
 _STATUS = highspy.HighsModelStatus
-_DUAL, _PRIMAL = 1, 4
+# At those tolerances, the dual method may fail to settle whether a very thin set is empty.
+_RESCUES: list[dict[str, Any]] = [
+    {"simplex_strategy": 4},  # primal
+    {"presolve": "on", "simplex_scale_strategy": 2, "primal_feasibility_tolerance": 1e-9},
+    {"solver": "ipm", "primal_feasibility_tolerance": 1e-8, "dual_feasibility_tolerance": 1e-8},
+]
 
 
 def largest(values: Array, count: int, above: float) -> Indices:
@@ -43,8 +49,7 @@ class Program:
         self.imprecise = problem.widths.nonzero()[0]
         m = len(self.imprecise)
         self.highs = highspy.Highs()
-        for name, value in _OPTIONS.items():
-            self.highs.setOptionValue(name, value)
+        self._configure(_OPTIONS)
         self.size = 0
         self.add_columns(k + 1, -np.inf)
         self.add_columns(m + 1, 0.0)
@@ -60,6 +65,10 @@ class Program:
             residual += problem.rows.spread.deviation @ np.abs(problem.basis @ problem.tilt)
             self.members = largest(residual, POOL, -1.0)
             self.pool = problem.rows.take(self.members)
+
+    def _configure(self, options: dict[str, Any]) -> None:
+        for name, value in options.items():
+            self.highs.setOptionValue(name, value)
 
     def add_columns(self, count: int, lower: float) -> None:
         self.highs.addVars(count, np.full(count, lower), np.full(count, np.inf))
@@ -94,13 +103,14 @@ class Program:
         self.n_solves += 1
         self.highs.run()
         status = self.highs.getModelStatus()
-        if status not in (_STATUS.kOptimal, _STATUS.kInfeasible):
-            # At these tolerances the dual simplex method may fail to prove a thin box empty.
+        for rescue in _RESCUES:
+            if status in (_STATUS.kOptimal, _STATUS.kInfeasible):
+                break
             self.highs.clearSolver()
-            self.highs.setOptionValue("simplex_strategy", _PRIMAL)
+            self._configure(rescue)
             self.highs.run()
             status = self.highs.getModelStatus()
-            self.highs.setOptionValue("simplex_strategy", _DUAL)
+            self._configure(_OPTIONS)
         if status == _STATUS.kInfeasible:
             return None
         if status != _STATUS.kOptimal:
@@ -155,14 +165,18 @@ class Program:
         self.pool = self.problem.rows.take(self.members)
         return self.measure(self.pool, x, *asked)
 
-    def converge(self, loss: bool, tube: bool) -> tuple[Array, "Check"]:
+    def converge(self, loss: bool, tube: bool, rounds: int = MAX_ROUNDS) -> tuple[Array, "Check"]:
         """Solve and cut until the optimum is feasible for all rows, or the rounds run out."""
-        for remaining in reversed(range(MAX_ROUNDS)):
-            x = self.solve()
+        x = np.empty(0)
+        for remaining in reversed(range(rounds)):
+            previous, x = x, self.solve()
+            if x is None:
+                raise RuntimeError("HiGHS found a feasible subproblem infeasible.")
             check = self.measure(self.pool, x, loss, x[self.k + 1] if tube else None)
-            if check.feasible or not remaining:
-                check = self.widen(x, check)
-                if check.feasible:
+            stalled = not check.feasible and np.array_equal(x, previous)  # at rounding level
+            if check.feasible or stalled or not remaining:
+                pool, check = self.pool, self.widen(x, check)
+                if self.pool is pool or check.feasible:
                     break
             self.cut(check)
         return x, check

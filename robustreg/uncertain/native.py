@@ -2,11 +2,12 @@
 
 import heapq
 import math
+from contextlib import suppress
 
 import numpy as np
 
 from robustreg.solvers.arrays import Array
-from robustreg.uncertain.cuts import MAX_ROUNDS, TOLERANCE, Program
+from robustreg.uncertain.cuts import MAX_ROUNDS, TOLERANCE, Check, Program
 from robustreg.uncertain.problem import Solution
 
 GAP = 1e-8
@@ -36,12 +37,14 @@ def solve_native(program: Program, narrowest: tuple[Array, float], max_nodes: in
     x, check = program.converge(loss=True, tube=tube)
     bound = x[k - 1]
     if check.feasible and _has_ties(program):
-        x, check = _break_ties(program, bound, tube)
-    if check.excess > TOLERANCE:  # out of rounds while outside the tube
+        with suppress(RuntimeError):  # the optimal set can be too thin to search; x is in it
+            nearer = _break_ties(program, bound, tube)
+            x, check = nearer if nearer[1].feasible else (x, check)
+    if check.excess > 10 * GAP * bound:  # out of rounds while outside the tube
         x = np.append(*narrowest)
         check.worst = problem.worst_loss(*narrowest)
     gap = max(1 - x[k - 1] / check.worst / bound, 0.0)
-    return Solution(x[:k], x[k], gap, program.n_solves, check.feasible)
+    return Solution(x[:k], x[k], gap, program.n_solves, gap <= 10 * GAP)
 
 
 def _has_ties(program: Program) -> bool:
@@ -49,11 +52,11 @@ def _has_ties(program: Program) -> bool:
     solution = program.highs.getSolution()
     duals = np.abs(solution.row_dual) > 1e-9
     m = len(program.imprecise)
-    fixed = (duals[2 : 2 + m] & duals[2 + m : 2 + 2 * m]).sum()  # slopes held at 0 by their widths
+    fixed = (np.array(solution.col_value[program.k + 2 :]) < 1e-12).sum()  # slopes held at 0
     return bool(duals[2 + 2 * m :].sum() + fixed < program.k + 1)
 
 
-def _break_ties(program: Program, bound: float, tube: bool) -> tuple:
+def _break_ties(program: Program, bound: float, tube: bool) -> tuple[Array, Check]:
     """Among the optimal planes, the nearest to least squares in standardised coefficients."""
     problem, k, first = program.problem, program.k, program.size
     q = len(problem.basis)
@@ -65,7 +68,7 @@ def _break_ties(program: Program, bound: float, tube: bool) -> tuple:
     program.add_rows(np.vstack([moves - slack, -moves - slack]), 0.0)
     program.set_tilt(bound * (1 - 2 * TOLERANCE), np.inf)
     program.set_gain(-slack.sum(axis=0))
-    return program.converge(loss=True, tube=tube)
+    return program.converge(loss=True, tube=tube, rounds=100)
 
 
 class _Search:
@@ -91,9 +94,14 @@ class _Search:
         radius = None if self.problem.epsilon is None else x[k + 1]
         check = program.measure(program.pool, x, True, radius)
         value = self.curvature @ x[:k] ** 2
-        if check.excess <= TOLERANCE and value > self.value * check.worst**2 * (1 + 1e-12):
+
+        def improves() -> bool:  # once the point is scaled to a worst loss of 1
+            inside = check.excess <= TOLERANCE * check.worst
+            return inside and value > self.value * check.worst**2 * (1 + 1e-12) > 1e-24
+
+        if improves():
             check = program.widen(x, check)
-            if check.excess <= TOLERANCE and value > self.value * check.worst**2 > 1e-24:
+            if improves():
                 self.keep(x[:k], x[k], check.worst)
         needed = check.worst > 1 + max(slack, TOLERANCE) or check.excess > max(slack, TOLERANCE)
         if needed:
@@ -181,7 +189,7 @@ class _Search:
             _, _, z, lower, upper = heapq.heappop(heap)
             j = (self.curvature * (upper - z) * (z - lower)).argmax()
             middle_low, middle_high = lower.copy(), upper.copy()
-            # Splitting at z closes small searches exactly; nearer the middle, large ones are faster.
+            # A split at z closes small searches exactly; nearer the middle, large ones go faster.
             pull = 0.5 if len(z) > 4 else 0.0
             middle_low[j] = middle_high[j] = z[j] + pull * ((lower[j] + upper[j]) / 2 - z[j])
             boxes = [(lower, middle_high), (middle_low, upper)]

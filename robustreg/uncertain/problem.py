@@ -63,7 +63,7 @@ class Problem:
         means: Array,
         spread: Spread,
         w: Array,
-        levels: tuple[Array, Array],
+        levels: tuple[Array, Array] | None = None,
         epsilon: float | None = None,
         orthogonal: bool = False,
     ) -> None:
@@ -102,12 +102,14 @@ class Problem:
             rotation *= np.where(rotation[:, -1:] < 0, -1, 1)
             self.basis, self.tilt = self.basis @ rotation.T, rotation[:, -1]
             self.curvature = (lengths / lengths[0]) ** 2
-        self.rows = Rows(centred @ self.basis, spread, *levels)
+        self.rows = Rows(centred @ self.basis, spread, *(levels or (np.full(n, 0.5),) * 2))
 
     def line(self, z: Array, d: float) -> tuple[Array, float]:
         """Slopes and intercept in the units of the data."""
         v = self.basis @ z
-        return v[:-1] / -v[-1], float((d - v @ self.centre) / -v[-1])
+        size = np.abs(v[:-1]) * self.scale[:-1]
+        v[:-1][size < ROUNDING * size.sum()] = 0  # a slope held at 0 by the widths of its column
+        return v[:-1] / -v[-1] + 0.0, float((d - v @ self.centre) / -v[-1])
 
     def solution_at(self, w: Array, b: float, n_iter: int, converged: bool) -> Solution:
         """A plane from a local solver, which proves no bound."""

@@ -35,6 +35,14 @@ def gross_outliers(means: Array, spread: Spread, w: Array) -> Mask:
     flags = result.rejects(level)
     if width.any():
         flags &= np.abs(result.residuals) > median(width, w)
-        usual = quantile(width[width > 0], w[width > 0], 0.75)
-        flags |= width > WIDE * usual + 2 * result.cutoff(level) * result.scale
+        flags |= width > _widest_usual(width, w) + 2 * result.cutoff(level) * result.scale
+    # One interval far wider than its column's range would force that slope to 0.
+    for centres, width in zip(X.T, 2 * spread.deviation.T, strict=False):
+        if width.any():
+            usual = _widest_usual(width, w)
+            flags |= width > usual + 3 * np.ptp(centres[width <= usual])
     return flags
+
+
+def _widest_usual(width: Array, w: Array) -> float:
+    return WIDE * quantile(width[width > 0], w[width > 0], 0.75)

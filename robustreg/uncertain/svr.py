@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -150,12 +151,13 @@ class UncertainSVR(IntervalRegressor):
                 single = self.beta is None and np.ndim(self.alpha) == 0
                 error = InfeasibleEpsilon(
                     f"epsilon={self.epsilon:.10g} is infeasible at "
-                    f"{f'alpha={self.alpha:g}' if single else 'these levels'}: the smallest feasible "
-                    f"value is {least:.10g} (set by rows {_listed(rows)}). Raise or omit epsilon."
+                    f"{f'alpha={self.alpha:g}' if single else 'these levels'}: the smallest "
+                    f"feasible value is {least:.10g} (set by rows {_listed(rows)}). "
+                    "Raise or omit epsilon."
                 )
                 error.epsilon_min = least
                 raise error
-            problem.epsilon = max(self.epsilon, least + 1e-10 * (least + problem.unit))
+            problem.epsilon = max(self.epsilon, least + 2e-9 * (least + problem.unit))
         return _Setup(sample, kept, problem, least, (z, d)), program
 
     def _solve(self, sample: Sample) -> Fit:
@@ -243,7 +245,7 @@ class UncertainSVR(IntervalRegressor):
         The table is indexed by alpha and epsilon. An infeasible pair has only `epsilon_min`.
         """
         alphas, epsilons = (
-            list(given) if np.ndim(given) else [own if given is None else given]
+            list(given) if is_list_like(given) else [own if given is None else given]
             for given, own in ((alpha, self.alpha), (epsilon, self.epsilon))
         )
         names = Sample.of(X, y, np.empty(0)).table.names[:-1]

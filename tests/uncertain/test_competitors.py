@@ -45,6 +45,8 @@ def test_crisp_lad_is_median_regression():
     X, y = centres[:, :-1], centres[:, -1] + 1e3 * (np.arange(501) < 20)
     truth = QuantileRegressor(alpha=0).fit(X, y)
     assert_allclose(plane(rr.UncertainLAD().fit(X, y)), plane(truth), atol=1e-4)
+    y[:20] = 1e13
+    assert_allclose(plane(rr.UncertainLAD().fit(X, y)), plane(truth), atol=1e-4)
 
 
 @pytest.mark.parametrize("constrained", [True, False])

@@ -1,0 +1,226 @@
+"""`fit` for formulas that name intervals: `x` for the columns `x_lo` and `x_hi`."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from robustreg.estimators.methods import resolve
+from robustreg.estimators.parameters import NONE, check_values, one_of
+from robustreg.inference.columns import read_numbers
+from robustreg.inference.design import Design, as_frame, build_design
+from robustreg.inference.formula import Formula, parse
+from robustreg.report.summary import Reportable, Summary, jsonable
+from robustreg.solvers.arrays import Array
+from robustreg.uncertain import CentreRange, UncertainLAD, UncertainLeastSquares, UncertainSVR
+from robustreg.uncertain.base import IntervalRegressor
+from robustreg.uncertain.variables import Uncertain, interval_pairs
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+METHODS = {
+    method.__name__.lower(): method
+    for method in (UncertainSVR, UncertainLeastSquares, UncertainLAD, CentreRange)
+}
+
+
+def _estimator(method: Any) -> Any:
+    """The estimator for intervals that `method` stands for, or None."""
+    if isinstance(method, str):
+        method = METHODS.get(method.lower())
+    method = method() if isinstance(method, type) and method in METHODS.values() else method
+    return method if isinstance(method, IntervalRegressor) else None
+
+
+def _columns(formula: Formula) -> set[str]:
+    variables = [formula.response, *(variable for term in formula.terms for variable in term)]
+    return {name for variable in variables for name in variable.columns}
+
+
+def _typed(frame: pd.DataFrame) -> set[str]:
+    return {
+        str(name) for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.IntervalDtype)
+    }
+
+
+def has_intervals(formula: str, frame: pd.DataFrame, method: Any = None) -> bool:
+    """Whether the formula or the method asks for intervals. `.` alone does not pair columns."""
+    if _estimator(method) is not None:
+        return True
+    stems, typed = list(interval_pairs(frame)), _typed(frame)
+    if not (stems or typed):
+        return False
+    names = list(dict.fromkeys(map(str, frame.columns)))
+    try:
+        return bool(_columns(parse(formula, names, set())) & typed)
+    except ValueError:
+        parse(formula, names + stems, set())  # a misspelt name gets a suggestion from them all
+        return True
+
+
+def _as_centres(frame: pd.DataFrame, used: set[str]) -> tuple[pd.DataFrame, dict[str, Array]]:
+    """The frame with a column of centres for each interval, and the half-widths of those used."""
+    pairs, typed = interval_pairs(frame), _typed(frame)
+    centres, radii = frame.rename(columns=str), {}
+    for name in [*pairs, *typed]:
+        centre = np.full(len(frame), np.nan)
+        if name in used:
+            if name in typed:
+                ends = [centres[name].array.left, centres[name].array.right]
+            else:
+                ends = [read_numbers(frame[end], end).values for end in pairs[name]]
+            table = pd.DataFrame(np.column_stack(ends).astype(np.float64), frame.index)
+            known = table.notna().all(axis=1).to_numpy()
+            radii[name] = centre.copy()
+            if known.any():
+                interval = Uncertain.linear(*(table[end][known].rename(name) for end in (0, 1)))
+                centre[known] = interval.expected_value()
+                radii[name][known] = interval.shapes[0].offset(1.0)
+        if name in typed:
+            centres[name] = centre
+        else:
+            centres.insert(list(centres.columns).index(pairs[name][0]), name, centre)
+    unused = [end for ends in pairs.values() for end in ends if end not in used]
+    return centres.drop(columns=unused), radii
+
+
+def fit_intervals(
+    formula: str,
+    frame: pd.DataFrame,
+    method: Any = None,
+    weights: Any = None,
+    groups: Any = None,
+    **parameters: Any,
+) -> "IntervalResult":
+    """Fit a formula whose intervals enter as plain terms. The default method is `UncertainSVR`."""
+    estimator = _estimator("uncertainsvr" if method is None else method)
+    if estimator is None:
+        raise ValueError(
+            f"The formula uses intervals, which the method {method!r} cannot fit. The methods for "
+            f"intervals: {', '.join(METHODS)}."
+        )
+    pairs, given = interval_pairs(frame), {v for v in (weights, groups) if isinstance(v, str)}
+    ends = {end for pair in pairs.values() for end in pair}
+    parsed = parse(formula, [*dict.fromkeys(map(str, frame.columns)), *pairs], ends | given)
+    centres, radii = _as_centres(frame, _columns(parsed) | given)
+    for term in [(parsed.response,), *parsed.terms]:
+        named = [name for variable in term for name in variable.columns if name in radii]
+        if named and not (len(term) == 1 and term[0].is_column):
+            raise ValueError(
+                f"The interval {named[0]!r} can enter only as a plain term, not in "
+                f"{':'.join(variable.label for variable in term)!r}. Transform its two ends in "
+                "the data instead."
+            )
+    design = build_design(formula, centres, weights, groups)
+    model = resolve(estimator, **parameters).model
+    for level in ("alpha", "beta"):  # given for every row of the data, dropped or not
+        if np.shape(getattr(model, level, None)) == (len(frame),):
+            model.set_params(**{level: np.asarray(getattr(model, level))[design.positions]})
+    used = {name: radius[design.positions] for name, radius in radii.items()}
+    radius = used.get(parsed.response.columns[0], 0.0)
+    y = Uncertain.linear(design.y - radius, design.y + radius)
+    y.names = [design.response]
+    model.fit(_predictors(design, design.X, used, design.index), y, design.w)
+    return IntervalResult(design, model, set(radii))
+
+
+def _predictors(design: Design, X: Array, radii: dict[str, Array], index: pd.Index) -> Uncertain:
+    half = np.zeros(X.shape)
+    for label, (variable, *_) in design.coding.variables.items():
+        if variable.is_column and variable.columns[0] in radii:
+            half[:, design.terms[label].start] = radii[variable.columns[0]]
+    table = Uncertain.linear(X - half, X + half)
+    table.names, table.index = design.names, index
+    return table
+
+
+class IntervalResult(Reportable):
+    """A method for imprecise observations, fitted to a formula.
+
+    Attributes
+    ----------
+    params : Series
+        Coefficients, "Intercept" first. They have no standard errors.
+    fitted, residuals : Series
+        Expected values, by the labels of the rows used.
+    outliers, active, dropped : Index
+        The labels of the rows screened out, of those that determine a min-max fit, and of those
+        left out for missing values.
+    estimator : estimator
+        The fitted estimator, with its `objective_`, `gap_`, `epsilon_min_` and `residuals()`.
+    """
+
+    def __init__(self, design: Design, estimator: IntervalRegressor, intervals: set[str]) -> None:
+        self.design, self.estimator, self._intervals = design, estimator, intervals
+        fit, nobody = estimator.fit_, np.zeros(len(design.y), dtype=bool)
+        names = ["Intercept", *design.names]
+        self.params = pd.Series([fit.intercept, *estimator.coef_], names, name="estimate")
+        self.fitted = pd.Series(fit.predict(design.X), design.index, name="fitted")
+        self.residuals = (design.y - self.fitted).rename("residual")
+        self.outliers = design.index[fit.extras.get("outliers", nobody)]
+        self.active = design.index[fit.extras.get("active", nobody)]
+        self.dropped, self.converged = design.dropped, bool(fit.converged)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("bse", "pvalues", "conf_int", "anova", "test", "bootstrap"):
+            raise AttributeError(
+                f"A fit to intervals has no {name}: its data are beliefs, not a random sample. "
+                "Use forecast() for an interval."
+            )
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def _on_new_rows(self, new: Any, compute: Any) -> pd.DataFrame:
+        if new is None:
+            return compute(self.estimator.sample_.table[:, :-1]).set_axis(self.design.index)
+        frame, needed = as_frame(new), set(self.design.kinds)
+        centres, radii = _as_centres(frame, needed)
+        for name in self._intervals & needed - set(centres.columns):
+            raise ValueError(f"The data have neither {name!r} nor both {name}_lo and {name}_hi.")
+        for name in radii.keys() - self._intervals:
+            raise ValueError(f"{name!r} was crisp in the fit, so it cannot be an interval here.")
+        X, index = self.design.encode(centres)
+        rows = np.flatnonzero(~np.isnan(X[:, 0]))
+        if not len(rows):
+            raise ValueError("No new row is complete.")
+        radii = {name: radius[rows] for name, radius in radii.items()}
+        table = compute(_predictors(self.design, X[rows], radii, index[rows]))
+        return table.set_axis(rows).reindex(range(len(index))).set_axis(index)
+
+    def forecast(self, new: Any = None, level: float = 0.95) -> pd.DataFrame:
+        """The estimator's `forecast` for new rows, whose values may be intervals or crisp."""
+        return self._on_new_rows(new, lambda X: self.estimator.forecast(X, level))
+
+    def predict(self, new: Any = None, interval: str | None = None, level: float = 0.95) -> Any:
+        """The fitted function as a Series or, with `interval="prediction"`, the `forecast`."""
+        check_values("predict", {"interval": interval}, {"interval": one_of("prediction") | NONE})
+        if interval:
+            return self.forecast(new, level)[["mean", "lower", "upper"]]
+        table = self._on_new_rows(new, lambda X: pd.DataFrame(self.estimator.predict(X)))
+        return table[0].rename(self.design.response)
+
+    def plot(self) -> "Figure":
+        """The intervals as boxes, with the fit and its tube."""
+        return self.estimator.plot()
+
+    def summary(self) -> Summary:
+        """A report that prints in a terminal, renders in a notebook and has `to_latex()`."""
+        own = self.estimator.summary()
+        facts = {"Formula": self.design.formula, **own.facts}
+        facts["Intervals"] = ", ".join(sorted(self._intervals)) or "none"
+        if len(self.dropped):
+            facts["Rows dropped"] = str(len(self.dropped))
+        return Summary(own.title, facts, own.tables, own.notes + self.design.notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary's contents, ready for `json.dumps`."""
+        summary, extras = self.summary(), self.estimator.fit_.extras
+        contents = {
+            "formula": self.design.formula,
+            "method": type(self.estimator).__name__.lower(),
+            "coefficients": summary.tables["Coefficients"],
+            **{key: value for key, value in extras.items() if np.ndim(value) == 0},
+            **{key: getattr(self, key) for key in ("converged", "outliers", "active", "dropped")},
+            "notes": summary.notes,
+        }
+        return jsonable(contents)
