@@ -1,6 +1,6 @@
-"""A t test of every row against a fit of the trusted rows, and the readmission of rows that pass."""
+"""A t test of every row against a fit of the trusted rows, and readmission of those that pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,31 +8,28 @@ from scipy.linalg.lapack import dgeqrf
 from scipy.special import stdtr, stdtrit
 
 from robustreg.solvers.arrays import Array, Mask
+from robustreg.solvers.kernels import Kernel, low_rank
 
 ROUNDING = 64 * np.finfo(np.float64).eps
 
 
 @dataclass(slots=True)
 class Studentized:
-    """Residuals, their t statistics and degrees of freedom, and the residual SD."""
+    """Residuals, their t statistics on `df` degrees of freedom, and the residual SD."""
 
     residuals: Array
     scores: Array
-    df: Array
+    df: float
     scale: float
 
     def pvalues(self) -> Array:
         return 2 * stdtr(self.df, -np.abs(self.scores))
 
     def cutoff(self, level: float) -> float:
-        """The critical value of a row that was left out of the fit."""
-        return float(-stdtrit(self.df.max(), level / 2))
+        return float(-stdtrit(self.df, level / 2))
 
     def rejects(self, level: float) -> Mask:
-        size = np.abs(self.scores)
-        rejected = size > self.cutoff(level)
-        rejected[rejected] = 2 * stdtr(self.df[rejected], -size[rejected]) < level
-        return rejected
+        return np.abs(self.scores) > self.cutoff(level)
 
 
 def studentize(
@@ -50,7 +47,14 @@ def studentize(
     own_df = np.maximum(own_df, 0.5)
     noise = np.maximum((total - kept * squares) / own_df, max(floor, 1e-150) ** 2)
     scores = np.sign(residuals) * np.sqrt(squares) / np.sqrt(noise)
-    return Studentized(residuals, scores, own_df, float(np.sqrt(total / max(df, 0.5))))
+    df = max(df, 0.5)
+    # A deleted residual has one degree of freedom less. The large ones are restated with the same
+    # p-value on df, so that one cutoff serves all rows.
+    large = np.flatnonzero(kept & (np.abs(scores) > (2 if df > 1000 else 0)))
+    tail = stdtr(own_df[large], -np.abs(scores[large]))
+    large, tail = large[tail > 1e-100], tail[tail > 1e-100]
+    scores[large] = np.copysign(stdtrit(df, tail), scores[large])
+    return Studentized(residuals, scores, df, float(np.sqrt(total / df)))
 
 
 def linear_test(X: Array, y: Array, w: Array, kept: Mask) -> tuple[Studentized, Array]:
@@ -84,11 +88,56 @@ def linear_test(X: Array, y: Array, w: Array, kept: Mask) -> tuple[Studentized, 
     return studentize(residuals, leverage, kept, total, u.sum() - rank - 1, floor), coef
 
 
+class SmoothTest:
+    """The test against least-squares SVR, whose kernel and ridge maximise restricted likelihood.
+
+    Each kernel enters through a factor of bounded rank, so time and memory are linear in the rows.
+    """
+
+    RIDGES = 10.0 ** np.arange(-6, 3.1, 0.25)
+
+    def __init__(self, kernels: Sequence[Kernel], X: Array, y: Array) -> None:
+        self.y = y - np.median(y)
+        self.floor = ROUNDING * abs(float(np.median(y)))
+        self.factors = [low_rank(k, X, self.rank_limit(len(y)), 1e-10).M for k in kernels]
+
+    @staticmethod
+    def rank_limit(n_rows: int) -> int:
+        return min(max(10**7 // n_rows, 40), 300)
+
+    def _best_ridge(self, M: Array, kept: Mask) -> tuple[float, float, Array, Array]:
+        """Minus twice the restricted log likelihood, the ridge, and the factor's spectrum."""
+        F, y = M[:, kept], self.y[kept]
+        F -= F.mean(axis=1, keepdims=True)
+        y = y - y.mean()
+        values, axes = np.linalg.eigh(F @ F.T)
+        values = values.clip(0)
+        explained = (axes.T @ (F @ y)) ** 2 / (values + self.RIDGES[:, None])
+        totals = np.maximum(y @ y - explained.sum(axis=1), 1e-12 * (y @ y) + 1e-300)
+        costs = (len(y) - 1) * np.log(totals) + np.log1p(values / self.RIDGES[:, None]).sum(axis=1)
+        return costs.min(), self.RIDGES[costs.argmin()], values, axes
+
+    def __call__(self, kept: Mask) -> Studentized:
+        fits = [(*self._best_ridge(M, kept), M) for M in self.factors]
+        _, ridge, values, axes, M = min(fits, key=lambda fit: fit[0])
+        n, y = kept.sum(), self.y - self.y[kept].mean()
+        scores = (M.T - M @ kept / n) @ (axes / np.sqrt(values + ridge))
+        residuals = y - scores @ (y[kept] @ scores[kept])
+        leverage = 1 / n + np.einsum("ij,ij->i", scores, scores)
+        total = max(float(residuals[kept] @ y[kept]), 0.0)  # includes the penalty
+        df = n - 2.0  # one for the intercept, and one for choosing the smoothness
+        return studentize(residuals, leverage, kept, total, df, self.floor)
+
+
 def readmit(test: Callable[[Mask], Studentized], kept: Mask, level: float) -> Studentized:
-    """Add the rows that pass the test to the kept ones, never dropping any, until none does."""
+    """Add the rows that pass the test to the kept ones, never dropping any, until none does.
+
+    Borderline rows come back too, at half the level: the kept rows were picked for their small
+    residuals, so in a small sample they understate the noise.
+    """
     while True:
         result = test(kept)
-        passed = ~kept & ~result.rejects(level)
+        passed = ~kept & ~result.rejects(level / 2)
         if not passed.any():
             return result
         kept = kept | passed
