@@ -11,7 +11,7 @@ from robustreg.estimators.parameters import BOOLEAN
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.weighted import median
 from robustreg.uncertain.base import IntervalRegressor, Sample
-from robustreg.uncertain.cuts import MAX_ROUNDS, Program
+from robustreg.uncertain.descent import minimise
 from robustreg.uncertain.problem import Problem
 from robustreg.uncertain.spread import LinearSpread, Spread, spread_of
 
@@ -57,37 +57,25 @@ class UncertainLeastSquares(IntervalRegressor):
 
 
 def _least_absolute(problem: Problem, share: Array) -> Fit:
-    """Cutting planes, one per round for each of a few groups of rows, within a trust region."""
+    """The unknowns are z and d, with d in place of z's last entry, which is 1."""
     if problem.exact:
         return Fit(*problem.line(problem.tilt, 0.0))
-    program, rows = Program(problem), problem.rows
-    k, first, count = program.k, program.size, min(len(share), 32)
-    starts = np.arange(count) * len(share) // count
-    program.add_columns(count, 0.0)
-    program.set_tilt(1, 1)
-    program.set_gain(np.append(np.zeros(first), -np.ones(count)))
-    x = best = np.append(problem.tilt, 0.0)
-    least, reach, converged, rounds = np.inf, 0.25, False, 0
-    while not converged and rounds < MAX_ROUNDS:
-        loss, u = rows.spread.loss(rows.scores @ x[:k] + x[k], problem.basis @ x[:k])
-        if share @ loss < least:
-            reach *= 2 if np.abs(x - best).max() > 0.99 * reach else 1
-            least, best = float(share @ loss), x
-        else:
-            reach = max(reach * 0.8, 1e-3 * least)
-        factor = 1 - 2 * u
-        sums = [
-            np.add.reduceat(part * share[:, None], starts)
-            for part in (factor[:, None] * rows.scores, *rows.spread.loss_terms(u))
-        ]
-        cuts = program.cut_rows(sums[0], np.ones(count), (sums[1], sums[2]))
-        cuts[:, k], cuts[:, first:] = np.add.reduceat(factor * share, starts), -np.eye(count)
-        program.add_rows(cuts, 0.0)
-        program.set_box(best - reach, best + reach)
-        columns = program.solve()
-        x, rounds = columns[: k + 1], rounds + 1
-        converged = least - columns[first:].sum() <= 1e-10 * count
-    return Fit(*problem.line(best[:k], best[k]), rounds, converged)
+    scores, spread, basis = problem.rows.scores, problem.rows.spread, problem.basis
+
+    def mean_loss(x: Array) -> tuple[float, Array]:
+        z = np.append(x[:-1], 1.0)
+        v = basis @ z
+        loss, u = spread.loss(scores @ z + x[-1], v)
+        pull, (skew, width) = share * (1 - 2 * u), spread.mean_loss_terms(u, share)
+        slope = pull @ scores + (skew + width * np.sign(v)) @ basis
+        return float(share @ loss), np.append(slope[:-1], pull.sum())
+
+    x, steps, converged = minimise(mean_loss, np.zeros(len(problem.tilt)))
+    coef, _ = problem.line(np.append(x[:-1], 1.0), 0.0)
+    held = (problem.widths[:-1] > 0) & (np.abs(coef) * problem.scale[:-1] < 1e-7 * problem.unit)
+    coef[held] = 0
+    intercept = problem.centre @ np.append(-coef, 1.0) + x[-1] * problem.unit
+    return Fit(coef, float(intercept), steps, converged)
 
 
 class UncertainLAD(IntervalRegressor):
@@ -105,7 +93,7 @@ class UncertainLAD(IntervalRegressor):
             v = np.append(-np.asarray(fit.coef), 1.0)
             residuals, sizes = pulled @ v - fit.intercept, spread.deviation @ np.abs(v)
             # Gross values of y set the scale of the tolerance. Pulling them in moves no optimum.
-            limit = 1e3 * (median(np.abs(residuals), w) + sizes) + 1e-4 * problem.unit
+            limit = 30 * median(np.abs(residuals), w) + 1e3 * sizes + 1e-4 * problem.unit
             excess = residuals - residuals.clip(-limit, limit)
             if np.abs(excess).max() < problem.unit or problem.unit < 1e-9 * problem.scale[-1]:
                 break

@@ -38,9 +38,11 @@ def largest(values: Array, count: int, above: float) -> Indices:
 
 
 class Program:
-    """Columns: z, the offset d, the tube's radius e, and a bound on each imprecise |v_j|.
+    """Columns: z, the offset d, the tube's radius e, and one s_j for each imprecise v_j.
 
-    Row 0 is tilt . z >= 0, and row 1 ties e to epsilon once `tie_radius` is called.
+    |v_j| is bounded by +-v_j + s_j, with the sign of least squares. So s_j stays at 0 and out of
+    the basis unless v_j changes sign. Row 0 is tilt . z >= 0, and row 1 ties e to epsilon once
+    `tie_radius` is called.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -50,20 +52,21 @@ class Program:
         m = len(self.imprecise)
         self.highs = highspy.Highs()
         self._configure(_OPTIONS)
-        self.size = 0
+        self.size, self.uppers = 0, np.empty(0)
         self.add_columns(k + 1, -np.inf)
         self.add_columns(m + 1, 0.0)
-        rows = np.zeros((2 + 2 * m, self.size))
+        rows = np.zeros((2 + m, self.size))
         rows[0, :k], rows[1, k + 1] = -problem.tilt, -1
         scaled = (problem.basis * problem.widths[:, None])[self.imprecise]
-        rows[2 : 2 + m, :k], rows[2 + m :, :k] = scaled, -scaled
-        rows[2 : 2 + m, k + 2 :] = rows[2 + m :, k + 2 :] = -np.eye(m)
+        self.sizes = np.copysign(1.0, scaled @ problem.tilt)[:, None] * scaled
+        rows[2:, :k], rows[2:, k + 2 :] = -2 * self.sizes, -np.eye(m)
         self.add_rows(rows, 0.0)
-        self.pool, self.members = problem.rows, None
-        if len(problem.rows.scores) > POOL:
+        self.n_lasting = len(rows)  # the rows after these are cuts, which may be dropped
+        self.pool, self.members, self.batch = problem.rows, None, max(POOL, 20 * k)
+        if len(problem.rows.scores) > self.batch:
             residual = np.abs(problem.rows.scores @ problem.tilt)
             residual += problem.rows.spread.deviation @ np.abs(problem.basis @ problem.tilt)
-            self.members = largest(residual, POOL, -1.0)
+            self.members = largest(residual, self.batch, -1.0)
             self.pool = problem.rows.take(self.members)
 
     def _configure(self, options: dict[str, Any]) -> None:
@@ -81,6 +84,7 @@ class Program:
         starts = row.searchsorted(np.arange(count))
         bounds = np.full(count, -np.inf), np.full(count, upper)
         self.highs.addRows(count, *bounds, len(row), starts, column, rows[row, column])
+        self.uppers = np.append(self.uppers, bounds[1])
 
     def set_box(self, lower: Array, upper: Array) -> None:
         self.highs.changeColsBounds(len(lower), self.columns[: len(lower)], lower, upper)
@@ -121,18 +125,27 @@ class Program:
         """factor * (scores . z + d) + skew . v + width . |v| as rows of the program."""
         k, imprecise, (skew, width) = self.k, self.imprecise, terms
         rows = np.zeros((len(scores), self.size))
-        rows[:, :k] = factor[:, None] * scores + skew @ self.problem.basis
-        rows[:, k] = factor
-        rows[:, k + 2 : k + 2 + len(imprecise)] = (
-            width[:, imprecise] / self.problem.widths[imprecise]
-        )
+        width = width[:, imprecise] / self.problem.widths[imprecise]
+        rows[:, :k] = factor[:, None] * scores + skew @ self.problem.basis + width @ self.sizes
+        rows[:, k], rows[:, k + 2 : k + 2 + len(imprecise)] = factor, width
         return rows
 
     def measure(self, rows: Rows, x: Array, loss: bool, radius: float | None) -> "Check":
         return Check(rows, x[: self.k], x[self.k], self.problem.basis @ x[: self.k], loss, radius)
 
+    def _prune(self) -> None:
+        """Drop the slackest cuts once there are many: every row slows each simplex step."""
+        most = 60 + 3 * self.k
+        if self.highs.getNumRow() - self.n_lasting > most:
+            values = np.array(self.highs.getSolution().row_value)
+            slack = (self.uppers - values)[self.n_lasting :]
+            rows = self.n_lasting + np.sort(largest(slack, len(slack) - most // 2, 100 * TOLERANCE))
+            self.highs.deleteRows(len(rows), rows)
+            self.uppers = np.delete(self.uppers, rows)
+
     def cut(self, check: "Check") -> None:
-        """Add the cuts that a point of the working set violates most."""
+        """Add the cuts that the last solution violates most, within the working set."""
+        self._prune()
         pool, count = self.pool, self.k + 2
         if check.worst > 1 + TOLERANCE:
             rows = largest(check.loss, count, 1 + TOLERANCE)
@@ -156,9 +169,9 @@ class Program:
         full = self.measure(self.problem.rows, x, *asked)
         new = [self.members]
         if full.worst > check.worst:
-            new.append(largest(full.loss, POOL // 4, check.worst))
+            new.append(largest(full.loss, self.batch // 4, check.worst))
         if full.excess > check.excess:
-            new.append(largest(full.outside, POOL // 4, check.excess))
+            new.append(largest(full.outside, self.batch // 4, check.excess))
         if len(new) == 1:
             return check
         self.members = np.unique(np.concatenate(new))

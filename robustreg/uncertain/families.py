@@ -5,8 +5,8 @@ A shape describes one column. With F the inverse distribution and m the expected
 the integral of the area. The last axis of u runs over the rows.
 """
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import betainc, logit, xlogy
@@ -17,6 +17,15 @@ SIGMA_TO_SCALE = 3**0.5 / np.pi  # a normal uncertain variable is logistic, with
 
 
 class _Columnar:
+    SIZE: ClassVar[str]  # the field to which the offsets are proportional
+
+    @property
+    def size(self) -> Array:
+        return getattr(self, self.SIZE)
+
+    def resized(self: Any, size: Array) -> Any:
+        return replace(self, **{self.SIZE: size})
+
     def take(self, rows: Any) -> Self:
         return type(self)(*(values[..., rows] for values in vars(self).values()))
 
@@ -25,6 +34,7 @@ class _Columnar:
 class Linear(_Columnar):
     """An interval. A crisp value has radius 0."""
 
+    SIZE = "radius"
     radius: Array
 
     def offset(self, u: Any) -> Array:
@@ -44,6 +54,7 @@ class Linear(_Columnar):
 class Piecewise(_Columnar):
     """Rises by `rises[k]` between `levels[k]` and `levels[k + 1]`, and is flat elsewhere."""
 
+    SIZE = "rises"
     levels: Array
     rises: Array
 
@@ -79,6 +90,7 @@ class Piecewise(_Columnar):
 class Normal(_Columnar):
     """F(u) = m + scale ln(u / (1 - u))."""
 
+    SIZE = "scale"
     scale: Array
 
     def offset(self, u: Any) -> Array:
@@ -95,6 +107,7 @@ class Normal(_Columnar):
 class Lognormal(_Columnar):
     """F(u) = median (u / (1 - u))^power, where median = mean sinc(power)."""
 
+    SIZE = "mean"
     mean: Array
     power: Array
 
@@ -111,6 +124,16 @@ class Lognormal(_Columnar):
 
 
 Shape = Linear | Piecewise | Normal | Lognormal
+
+
+def add(first: Shape, second: Shape) -> Shape | None:
+    """The shape of a sum, if the two differ in size only."""
+    form = vars(first).keys() - {first.SIZE}
+    if type(first) is type(second) and all(
+        np.array_equal(getattr(first, name), getattr(second, name)) for name in form
+    ):
+        return first.resized(first.size + second.size)
+    return None
 
 
 def comoment(first: Shape, second: Shape, opposed: bool) -> Array:

@@ -49,11 +49,11 @@ def solve_native(program: Program, narrowest: tuple[Array, float], max_nodes: in
 
 def _has_ties(program: Program) -> bool:
     """Whether fewer constraints bind than it takes to fix the plane."""
-    solution = program.highs.getSolution()
-    duals = np.abs(solution.row_dual) > 1e-9
-    m = len(program.imprecise)
-    fixed = (np.array(solution.col_value[program.k + 2 :]) < 1e-12).sum()  # slopes held at 0
-    return bool(duals[2 + 2 * m :].sum() + fixed < program.k + 1)
+    solution, k = program.highs.getSolution(), program.k
+    binding = np.abs(solution.row_dual[program.n_lasting :]) > 1e-9
+    x = np.array(solution.col_value)
+    fixed = program.sizes @ x[:k] + x[k + 2 :] < 1e-12  # slopes held at 0
+    return bool(binding.sum() + fixed.sum() < k + 1)
 
 
 def _break_ties(program: Program, bound: float, tube: bool) -> tuple[Array, Check]:
@@ -66,6 +66,7 @@ def _break_ties(program: Program, bound: float, tube: bool) -> tuple[Array, Chec
     moves /= np.maximum(np.abs(moves).max(), 1)
     slack = np.eye(q, program.size, first)
     program.add_rows(np.vstack([moves - slack, -moves - slack]), 0.0)
+    program.n_lasting = len(program.uppers)
     program.set_tilt(bound * (1 - 2 * TOLERANCE), np.inf)
     program.set_gain(-slack.sum(axis=0))
     return program.converge(loss=True, tube=tube, rounds=100)

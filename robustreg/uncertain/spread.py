@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from robustreg.solvers.arrays import Array
-from robustreg.uncertain.families import Linear, Lognormal, Normal, Shape, comoment
+from robustreg.uncertain.families import Linear, Lognormal, Normal, Shape, add, comoment
 
 Terms = tuple[Array, Array]  # the coefficients of v and of |v|, one row per observation
 
@@ -61,11 +61,24 @@ class Spread:
 
     def offset(self, u: Any, v: Array) -> Array:
         """The inverse distribution of each row's combination at u, less its expected value."""
-        total = np.zeros(np.broadcast_shapes(np.shape(u), (len(self.deviation),)))
+        total = np.zeros(np.broadcast_shapes(np.shape(u), self.shapes[0].size.shape[-1:]))
         for shape, weight in zip(self.shapes, v, strict=True):
             if weight:
                 total += weight * shape.offset(u if weight > 0 else 1 - u)
         return total
+
+    def merged(self, v: Array) -> tuple["Spread", Array]:
+        """The same combination in fewer columns: those of one form and sign add up."""
+        groups: list[tuple[Shape, float]] = []
+        for shape, weight in zip(self.shapes, v, strict=True):
+            scaled, sign = shape.resized(abs(weight) * shape.size), math.copysign(1, weight)
+            for j, (other, side) in enumerate(groups):
+                if side == sign and (total := add(other, scaled)):
+                    groups[j] = total, sign
+                    break
+            else:
+                groups.append((scaled, sign))
+        return Spread([shape for shape, _ in groups]), np.array([sign for _, sign in groups])
 
     def _both_ends(self, method: str, u: Any) -> Terms:
         return tuple(  # type: ignore[return-value]
@@ -83,6 +96,10 @@ class Spread:
         at, mirror = self._both_ends("area", u)
         return mirror - at, -(at + mirror)
 
+    def mean_loss_terms(self, u: Array, share: Array) -> Terms:
+        skew, width = self.loss_terms(u)
+        return share @ skew, share @ width
+
     def loss(self, c: Array, v: Array, floor: float = -1.0) -> tuple[Array, Array]:
         """Expected absolute values, and the levels u that attain them.
 
@@ -90,10 +107,10 @@ class Spread:
         """
         loss, u = np.abs(c), (c < 0).astype(np.float64)
         rows = np.flatnonzero(loss + self._reach @ np.abs(v) > floor)
-        part, centre = self.take(rows), c[rows]
-        root = increasing_root(lambda level: centre + part.offset(level, v), len(rows))
-        skew, width = part.loss_terms(root)
-        value = (1 - 2 * root) * centre + skew @ v + width @ np.abs(v)
+        (few, signs), centre = (self if len(rows) == len(c) else self.take(rows)).merged(v), c[rows]
+        root = increasing_root(lambda level: centre + few.offset(level, signs), len(rows))
+        skew, width = few.loss_terms(root)
+        value = (1 - 2 * root) * centre + skew @ signs + width.sum(axis=1)
         inside = value > loss[rows]
         loss[rows[inside]], u[rows[inside]] = value[inside], root[inside]
         return loss, u
@@ -135,6 +152,9 @@ class LinearSpread(Spread):
 
     def loss_terms(self, u: Any) -> Terms:
         return self._scaled(2 * u * (1 - u))
+
+    def mean_loss_terms(self, u: Array, share: Array) -> Terms:
+        return np.zeros(self.radius.shape[1]), (2 * u * (1 - u) * share) @ self.radius
 
     def loss(self, c: Array, v: Array, floor: float = -1.0) -> tuple[Array, Array]:
         h = self.radius @ np.abs(v)
