@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,8 +25,12 @@ from robustreg.inference.resampling import (
 from robustreg.inference.results import Result
 from robustreg.parallel import count_workers, run_tasks
 from robustreg.report.progress import track
+from robustreg.report.scores import plot_scores
 from robustreg.report.summary import Reportable, Summary, jsonable
 from robustreg.solvers.weighted import median
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PAPER = ("svr", "eqsvr", "pcsvr", "pfcsvr", "pcrsvr", "pfcrsvr")
 METHODS = ("adaptive", *_PAPER, "ols", "ridge", "pls", "huber")
@@ -159,6 +163,10 @@ class Comparison(Reportable):
             tables["Coefficients"] = linear.T
         facts = data_facts(self.design) | self._effort.facts()
         return Summary(f"{self.design.response}: methods compared", facts, tables, self._notes())
+
+    def plot(self) -> "Figure":
+        """Each method's held-out error, with one standard error either side, and its MSEBE."""
+        return plot_scores(self.scores.sort_values("CV MAE", kind="stable"), self.design.response)
 
     def to_dict(self) -> dict[str, Any]:
         """The summary's contents, ready for `json.dumps`."""

@@ -8,10 +8,12 @@ import pandas as pd
 
 from robustreg.estimators.scaling import standardise
 from robustreg.inference.columns import examples
+from robustreg.inference.describe import data_facts
 from robustreg.inference.design import Design, build_design
 from robustreg.reduction.principal import NULL, spectrum, svd
 from robustreg.report.diagnosis import plot_diagnosis
-from robustreg.report.summary import Reportable, Summary
+from robustreg.report.elapsed import elapsed
+from robustreg.report.summary import Reportable, Summary, jsonable
 from robustreg.solvers.arrays import Array, Indices
 
 if TYPE_CHECKING:
@@ -177,10 +179,9 @@ class Diagnosis(Reportable):
 
     def summary(self) -> Summary:
         """The largest VIFs and Cook's distances, with what they show."""
-        facts = {
-            "Rows": str(len(self.design.y)),
+        facts = data_facts(self.design) | {
             "Predictors": f"{len(self.vif)} (rank {self.rank})",
-            "R²": f"{self.r_squared:.4f}",
+            "R-squared": f"{self.r_squared:.4f}",
             "Residual SD": f"{self.residual_sd:.5g}",
             "Condition index": f"{self.condition_index:.5g}",
             "Centred condition index": f"{self.centred_condition_index:.5g}",
@@ -194,7 +195,16 @@ class Diagnosis(Reportable):
             columns = self.cooks_distance, self.leverage, self.standardized_residuals
             values = {column.name: column.to_numpy()[worst] for column in columns}
             tables["Most influential rows"] = pd.DataFrame(values, self.design.index[worst])
-        return Summary(f"Diagnosis of {self.design.formula}", facts, tables, self._notes())
+        return Summary(
+            f"{self.design.response}: diagnosis of least squares", facts, tables, self._notes()
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary's numbers, ready for `json.dumps`. An infinite one becomes None."""
+        names = "rank r_squared residual_sd condition_index centred_condition_index vif influential"
+        found = {name: getattr(self, name) for name in names.split()}
+        data = {"formula": self.design.formula, "nobs": len(self.design.y)}
+        return jsonable(data | found | {"dropped": self.design.dropped, "notes": self._notes()})
 
     def plot(self) -> "Figure":
         """VIFs, the correlation map, Cook's distances and a normal QQ plot of the residuals."""
@@ -216,4 +226,5 @@ def diagnose(formula: str, data: Any) -> Diagnosis:
     Diagnosis
         With `vif`, `condition_index`, `cooks_distance`, `summary()` and `plot()`.
     """
-    return Diagnosis(build_design(formula, data))
+    with elapsed("Diagnosing"):
+        return Diagnosis(build_design(formula, data))

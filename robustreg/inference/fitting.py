@@ -6,6 +6,7 @@ from robustreg.estimators.methods import resolve
 from robustreg.inference.design import as_frame, build_design
 from robustreg.inference.intervals import IntervalResult, fit_intervals, has_intervals
 from robustreg.inference.results import Result
+from robustreg.report.elapsed import elapsed
 
 
 def fit(
@@ -48,8 +49,9 @@ def fit(
     >>> list(result.params.index)
     ['Intercept', 'Air.Flow', 'Water.Temp', 'Acid.Conc.']
     """
-    frame = as_frame(data)
-    if has_intervals(formula, frame, method):
-        return fit_intervals(formula, frame, method, weights, groups, **parameters)
-    resolved = resolve("adaptive" if method is None else method, **parameters)
-    return Result(build_design(formula, frame, weights, groups), resolved)
+    with elapsed("Fitting"):
+        frame = as_frame(data)
+        if has_intervals(formula, frame, method):
+            return fit_intervals(formula, frame, method, weights, groups, **parameters)
+        resolved = resolve("adaptive" if method is None else method, **parameters)
+        return Result(build_design(formula, frame, weights, groups), resolved)

@@ -14,7 +14,7 @@ from robustreg.estimators.methods import suggestion
 from robustreg.inference.design import Design
 from robustreg.inference.formula import NUMBER
 from robustreg.inference.wald import Errors, quadratic
-from robustreg.report.summary import Reportable, Summary
+from robustreg.report.summary import Reportable, Summary, jsonable
 from robustreg.report.tables import format_value
 from robustreg.solvers.arrays import Array
 
@@ -33,6 +33,10 @@ class Test(Reportable):
         facts = {"F": f"{format_value(self.statistic)} on {degrees}"}
         facts["p-value"] = format_value(self.pvalue)
         return Summary("Wald test", facts, {"Left side minus right side": self.table})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary's numbers, ready for `json.dumps`."""
+        return jsonable(vars(self))
 
 
 def estimates(

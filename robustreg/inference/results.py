@@ -19,6 +19,7 @@ from robustreg.inference.precision import errors_of, why_no_errors
 from robustreg.inference.resampling import Bootstrap
 from robustreg.inference.residuals import CUTOFF, Verdict, judge
 from robustreg.inference.wald import Errors, Span, check_level
+from robustreg.report.elapsed import elapsed
 from robustreg.report.summary import Reportable, Summary
 from robustreg.solvers.arrays import Array
 
@@ -148,7 +149,8 @@ class Result(Reportable):
     def _errors(self) -> Errors:
         if reason := why_no_errors(self):
             raise ValueError(reason)
-        return errors_of(self)
+        with elapsed("Standard errors"):
+            return errors_of(self)
 
     @cached_property
     def _se(self) -> Array:
@@ -258,7 +260,8 @@ class Result(Reportable):
         chosen = keep if drop is None else drop
         # The flags are by position, so this case works even where labels repeat.
         rows = self.flags if chosen is self.outliers else self.design.select(chosen)
-        return Result(self.design.take(rows if drop is None else ~rows), self.method)
+        with elapsed("Fitting"):
+            return Result(self.design.take(rows if drop is None else ~rows), self.method)
 
     def bootstrap(
         self,
@@ -294,7 +297,8 @@ class Result(Reportable):
         """
         from robustreg.inference.figures import plot_result
 
-        return plot_result(self, kind, new)
+        with elapsed("Drawing"):
+            return plot_result(self, kind, new)
 
     def distances(self, new: Any = None) -> pd.DataFrame:
         """A component model's score and orthogonal distances, for new rows or the rows used."""

@@ -1,0 +1,24 @@
+"""The figure of a comparison of methods."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from robustreg.report import marks
+from robustreg.report.style import COLORS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def plot_scores(scores: pd.DataFrame, response: str) -> "Figure":
+    """The columns "CV MAE" with "CV MAE se" and, if any method has one, "MSEBE"."""
+    figure, panels = marks.panel_grid(1 + int(scores["MSEBE"].notna().any()))
+    heights = marks.name_rows(panels[0], list(scores.index))
+    panels[0].errorbar(scores["CV MAE"], heights, xerr=scores["CV MAE se"], fmt="o")
+    label = f"Mean absolute error in {marks.short(response)}, ± 1 SE"
+    panels[0].set(xlabel=label, title="Held-out error")
+    for panel in panels[1:]:
+        panel.barh(marks.name_rows(panel, list(scores.index)), scores["MSEBE"], color=COLORS[0])
+        panel.set(xlabel="Mean bootstrap standard error of the slopes", title="MSEBE")
+    return figure
