@@ -7,11 +7,12 @@ import numpy as np
 
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.averaging import Average
-from robustreg.solvers.inliers import RESOLUTION, scale_floor, screen_tall, screen_wide
+from robustreg.solvers.inliers import scale_floor, screen_tall, screen_wide, tied_share
 from robustreg.solvers.layout import Layout
-from robustreg.solvers.weighting import Trend, find_trend, level, soften, trust
+from robustreg.solvers.trend import Trend, find_trend
+from robustreg.solvers.weighting import level, skewness, soften, trust
 
-ROWS_PER_SLOPE = 3  # with fewer, a trimmed fit nearly interpolates its rows
+ROWS_PER_SLOPE = 2  # with fewer, a trimmed fit nearly interpolates its rows
 MAX_SEARCHED = 150  # slopes; the trimmed search costs their cube
 
 
@@ -47,20 +48,23 @@ def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
     screen = (screen_tall if tall else screen_wide)(layout, unit, floor)
     trusted = trust(screen, unit)
     soft = precision = np.ones(n)
-    trend, inflation = None, 1.0
-    if tall and screen.df >= 10 and floor == RESOLUTION < screen.scale:
+    trend, inflation, skew = None, 1.0, 0.0
+    if tall and screen.df >= 10 and screen.scale > 3 * floor and not tied_share(D[:, -1], w):
         trend, screen = find_trend(layout, unit, screen, unit * trusted)
         evened = D
         if trend is not None:
             ratios = trend.ratios(D)
             evened, precision, trusted = D / ratios[:, None], ratios**-2, trust(screen, unit)
-        soft, inflation = soften(evened, unit * trusted, screen)
+        skew = skewness(screen.errors, unit * trusted)
+        # Soft weights follow the mode, whose slopes are not the mean's if skewed errors also grow.
+        if trend is None or skew < 0.7:
+            soft, inflation = soften(evened, unit * trusted, screen)
     u, count = w * trusted * precision, w @ trusted
     # Where rows are scarce, their copies must not make a near interpolation look exact.
     average = Average(D, n_free, u * soft, count if tall else unit @ trusted, inflation, shrink)
     theta = average.theta.copy()
     residuals = D[:, -1] - D[:, :-1] @ theta
-    shift = level(residuals, u, soft.min() < 1)
+    shift = level(residuals, u, (1 - skew) * (soft.min() < 1))
     theta[0] += shift
     df = count - average.edf if tall else count * (1 - average.edf / (unit @ trusted))
     scale = sqrt(u @ (residuals - shift) ** 2 / max(df, 0.5))

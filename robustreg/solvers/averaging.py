@@ -18,7 +18,9 @@ BEAM = 6
 GUARD = 1.5
 # Few slopes say little about their prior, so this share of the shrinkage is given back, except
 # along directions that hold under about 1% of the leading variance.
-FEW_SLOPES = {1: 1.0, 2: 0.55, 3: 0.4, 4: 0.15}
+FEW_SLOPES = {1: 1.0, 2: 0.7, 3: 0.45, 4: 0.2}
+# Half is given back at this F statistic too: huge slopes say nothing about the modest ones.
+OVERWHELMING = 2000.0
 
 
 @lru_cache(maxsize=64)
@@ -144,12 +146,9 @@ class Average:
             left = self.diagonal.sum() + np.vdot(self.block @ few, few) + between @ between
             expected = variance * max(noise.sum() - left, 0)
             ease = max(1 - GUARD * expected / (gap @ gap + 1e-300), 0) ** 2
-            ease += (
-                (1 - ease)
-                * FEW_SLOPES.get(len(z), 0.0)
-                * noise[0]
-                / (0.99 * noise[0] + 0.01 * noise)
-            )
+            strength = (z @ z / len(z) / variance / OVERWHELMING) ** 2
+            back = max(FEW_SLOPES.get(len(z), 0.0), strength / (1 + strength))
+            ease += (1 - ease) * back * noise[0] / (0.99 * noise[0] + 0.01 * noise)
             slopes += self.axes @ (ease * gap)
             used += ease.mean() * (len(z) - used)
         self.theta = self._complete(size * slopes)

@@ -14,9 +14,11 @@ from robustreg.solvers.concentration import (
     with_ones,
 )
 from robustreg.solvers.layout import Layout
-from robustreg.solvers.subsets import CUT, RIDGE, TIES, select, settle, studentize, whitener
+from robustreg.solvers.remote import far_cluster, ordinary, wild_rows
+from robustreg.solvers.subsets import CUT, RIDGE, TIES, concentrate, select, settle, studentize, whitener
 
 RESOLUTION = 1e-8  # the least scale, relative to the spread of y, that the search can tell from 0
+DOUBT = 2.0  # scales of error that suffice against a row whose predictors look miscoded
 
 
 @dataclass(slots=True)
@@ -39,21 +41,38 @@ def _better(best: Screen, other: Screen, w: Array) -> Screen:
     return other if other.cost < best.cost - 1e-6 and other.kept.sum() > w.sum() / 2 else best
 
 
+def _grid_step(y: Array) -> float:
+    """The step to which the values are rounded; 0 if there is none."""
+    gaps = np.diff(np.sort(y))
+    gaps = gaps[gaps > 1e-9]
+    if not len(gaps):
+        return 0.0
+    steps = gaps / gaps.min()
+    on_grid = np.count_nonzero(np.abs(steps - steps.round()) < 1e-4)
+    return float(gaps.min()) if on_grid > 0.8 * len(gaps) else 0.0
+
+
+def tied_share(y: Array, w: Array) -> float:
+    """The share of a response, centred at its median, that repeats the median."""
+    tied = y == 0
+    share = float(w @ tied / w.sum())
+    return share if share >= (0.2 if np.count_nonzero(tied) > 1 else 0.3) else 0.0
+
+
 def scale_floor(y: Array, w: Array) -> float:
     """The least scale to judge errors by, for a response centred at its median.
 
-    Where many responses tie, as counts and ratings do, the flat line through the ties fits them
-    exactly, but the other values are no outliers unless they are very few.
+    Where responses tie or are rounded, as counts and ratings are, a plane can pass through most of
+    them exactly, but the values a step or two away are no outliers.
     """
-    tied = y == 0
-    share = w @ tied / w.sum()
-    others = np.abs(y[~tied])
-    if share < 0.2 or np.count_nonzero(tied) < 2 and share < 0.3 or not len(others):
-        return RESOLUTION
-    if len(others) == 1 and w[~tied][0] <= w.min() and share >= 0.9:
+    share = tied_share(y, w)
+    if not share:
+        return max(_grid_step(y) / 2, RESOLUTION)
+    others, u = np.abs(y[y != 0]), w[y != 0]
+    if not len(u) or len(u) == 1 and u[0] <= w.min() and share >= 0.9:
         return RESOLUTION
     if share > 0.5:
-        return 1.5 * select(others, w[~tied], 0.5)
+        return 1.5 * select(others, u, 0.5)
     return max(0.7 * others.min(), RESOLUTION)
 
 
@@ -65,6 +84,14 @@ def _search(D: Array, w: Array, plain: Mask, extra: list[Array], floor: float) -
     for squares in trimmed_candidates(D, w, share, plain, extra, 3):
         start = squares <= select(squares, w, share) * TIES + 1e-18
         best = _better(best, settled(D, w, start, 1.5, floor), w)
+    if 2 < D.shape[1] > len(w) / 8:  # trimmed fits have slopes to spare, and bend to outliers
+        squares = D[None, :, -1] ** 2
+        concentrate(D, w, squares, 0.75, 0.15, True, 5)
+        start = squares[0] <= 4 * select(squares[0], w, 0.7) + 1e-18
+        best = _better(best, settled(D, w, start, 1.0, floor), w)
+    if best.kept.sum() < 0.7 * w.sum() and np.count_nonzero(best.kept == 0) > 2 * D.shape[1]:
+        # A tight clump of outliers attracts every trimmed fit, which then drops the good rows.
+        best = _better(best, settled(D, w, best.kept == 0, 1.0, floor), w)
     if not best.kept.all():
         best = _better(best, settled(D, w, best.kept > 0, 1.7, floor), w)
     return best
@@ -83,43 +110,55 @@ def _recentre_levels(D: Array, w: Array, n_free: int, best: Screen) -> Mask:
     return np.abs(residuals) <= CUT * best.scale
 
 
-def _cluster(squared: Array, w: Array) -> Mask:
-    """The rows far from the bulk of X, if they lie at one distance rather than along a tail."""
-    far = far_rows(squared, w, 3.0)
-    mass = w @ far
-    if np.count_nonzero(far) >= 4 and mass >= 0.03 * w.sum():
-        typical = select(squared, w * far, 0.5)
-        near = far & (squared > typical / 1.8)
-        if w @ (near & (squared < typical * 1.8)) >= 0.7 * mass:
-            return near
-    return np.zeros(len(w), dtype=bool)
-
-
-def _disowned(layout: Layout, w: Array, cluster: Mask, best: Screen, floor: float) -> Screen:
-    """Judge a far cluster by the other rows alone, since it can bend the fit to itself cheaply."""
-    D, rest = layout.D, (best.kept > 0) & ~cluster
+def _without(D: Array, w: Array, suspects: Mask, best: Screen, floor: float) -> Screen | None:
+    """The screen of the other rows alone, if they are enough to judge the suspects."""
+    rest = (best.kept > 0) & ~suspects
     if np.count_nonzero(rest) < max(2 * D.shape[1], len(w) / 3):
-        return best
-    bulk = settled(D, w * ~cluster, rest, 1.0, floor)
-    size = np.abs(bulk.errors) / bulk.scale
-    typical = select(size, w * cluster, 0.5)
-    if typical < 0.5:
-        return best
-    if typical < 6:
-        average = Average(D, layout.n_free, bulk.kept, bulk.kept.sum())
-        y, fitted = D[cluster, -1], D[cluster, :-1] @ average.theta
-        raw = np.abs(y - fitted) / bulk.scale
-        extreme = (
-            w[cluster] @ (np.abs(y - average.mean[-1]) - np.abs(fitted - average.mean[-1])) > 0
-        )
-        size[cluster] = raw / np.sqrt(1 + average.leverages(D[cluster]))
-        typical = select(size, w * cluster, 0.5)
-        if typical < (2.5 if extreme else 3.5) or select(raw, w[cluster], 0.5) < 5:
-            return best
-    banned = cluster & (size > min(typical / 2, 4.0))
+        return None
+    return settled(D, w * ~suspects, rest, 1.0, floor)
+
+
+def _ban(D: Array, w: Array, banned: Mask, bulk: Screen, floor: float) -> Screen:
     bulk = settled(D, w * ~banned, bulk.kept > 0, 1.0, floor)
     bulk.errors[banned] = np.inf
     return bulk
+
+
+def _judge_cluster(layout: Layout, w: Array, cluster: Mask, best: Screen, floor: float) -> Screen:
+    """Judge a far cluster by the other rows alone, since it can bend the fit to itself cheaply.
+
+    A cluster with ordinary responses is more often a real group than an error, so it takes more
+    evidence, unless it is so remote that its predictors must be wrong.
+    """
+    D = layout.D
+    bulk = _without(D, w, cluster, best, floor)
+    if bulk is None:
+        return best
+    size, u = np.abs(bulk.errors) / bulk.scale, w[cluster]
+    typical = select(size[cluster], u, 0.5)
+    if typical < 6:
+        average = Average(D, layout.n_free, bulk.kept, bulk.kept.sum())
+        raw = np.abs(D[cluster, -1] - D[cluster, :-1] @ average.theta) / bulk.scale
+        leverages = average.leverages(D[cluster])
+        size[cluster] = raw / np.sqrt(1 + leverages)
+        typical = select(size[cluster], u, 0.5)
+        if u @ ordinary(D[:, -1], bulk.kept)[cluster] < u.sum() / 2:
+            bar = 2.8
+        else:
+            bar = DOUBT if select(leverages, u, 0.5) > 100 else 6.0
+        if typical < bar or select(raw, u, 0.5) < 6.5:
+            return best
+    return _ban(D, w, cluster & (size > min(typical / 2, 4.0)), bulk, floor)
+
+
+def _judge_wild(D: Array, w: Array, wild: Mask, best: Screen, floor: float) -> Screen:
+    """Ban rows whose wild predictor would set a slope that the other rows contradict."""
+    earlier = np.isinf(best.errors)
+    bulk = _without(D, w, wild | earlier, best, floor)
+    if bulk is None:
+        return best
+    banned = wild & ordinary(D[:, -1], bulk.kept) & (np.abs(bulk.errors) > DOUBT * bulk.scale)
+    return _ban(D, w, banned | earlier, bulk, floor) if banned.any() else best
 
 
 def screen_tall(layout: Layout, w: Array, floor: float) -> Screen:
@@ -139,8 +178,10 @@ def screen_tall(layout: Layout, w: Array, floor: float) -> Screen:
             other = settled(D, w, start, 1.0, floor)
             fuller = other.kept.sum() > best.kept.sum() + 1e-9 and other.scale < 1.2 * best.scale
             best = other if fuller else _better(best, other, w)
-    if squared is not None and (cluster := _cluster(squared, w)).any():
-        return _disowned(layout, w, cluster, best, floor)
+    if squared is not None and (cluster := far_cluster(squared, w)).any():
+        best = _judge_cluster(layout, w, cluster, best, floor)
+    if (wild := wild_rows(D, layout.continuous, w)).any():
+        best = _judge_wild(D, w, wild, best, floor)
     return best
 
 
@@ -152,8 +193,10 @@ def screen_wide(layout: Layout, w: Array, floor: float) -> Screen:
     cluster = np.zeros(len(w), dtype=bool)
     if layout.continuous.any():
         squared = squared_distances(D.compress(layout.continuous, axis=1), w)
-        near, cluster = ~far_rows(squared, w, 3.0), _cluster(squared, w)
+        near, cluster = ~far_rows(squared, w, 3.0), far_cluster(squared, w)
         kept = near & (size <= max(select(size, w * near, 0.55) * TIES, 2 * floor))
+    wild = wild_rows(D, layout.continuous, w)
+    wild &= ordinary(D[:, -1], w * ~wild)
     for step in range(8):
         u = w * kept
         average = Average(D, layout.n_free, u, u.sum())
@@ -162,11 +205,10 @@ def screen_wide(layout: Layout, w: Array, floor: float) -> Screen:
         best.errors, best.df = errors, max(u.sum() - average.edf, 1.0)
         if cluster.any() and select(np.abs(errors), w * cluster, 0.5) > 2.5 * best.scale:
             best.kept[cluster], errors[cluster] = 0.0, np.inf
-        previous, kept = (
-            kept,
-            (best.kept > 0)
-            | (np.abs(errors) < CUT * best.scale * (1 + 2 / best.df + 8 / best.df**2)),
-        )
+        wild &= ~kept & (np.abs(errors) > DOUBT * best.scale)
+        best.kept[wild], errors[wild] = 0.0, np.inf
+        cut = CUT * best.scale * (1 + 2 / best.df + 8 / best.df**2)
+        previous, kept = kept, (best.kept > 0) | (np.abs(errors) < cut)
         if step < 2:
             size = np.abs(errors)
             kept &= ~cluster & (size <= max(select(size, w, 0.65) * TIES, 2 * floor))

@@ -212,18 +212,26 @@ def settle(
             u[newcomer] = w[newcomer]
         elif not moved and (step > 0 or boost == 1):
             break
-    out, total, lost = np.empty(n), 0.0, 0.0
+    out, total, lost, first, second = np.empty(n), 0.0, 0.0, 0.0, 0.0
     for i in range(n):
         out[i] = w[i] - u[i]
         total += w[i]
         lost += out[i]
-    cost = (df + lost) * np.log(scale)
+        first += u[i] * Z[i, -1]
+        second += u[i] * Z[i, -1] ** 2
+    mass = total - lost + 1e-300
+    slopes, signal = max(mass - df - 1, 0.0), (second - first * first / mass - rss) / mass
+    cost = (df + lost) * np.log(scale) + slopes * np.log(max(signal, scale**2 * slopes / mass) + 1e-300) / 2
     if lost > 0:
-        centre = select(t, out, np.float64(0.5))
-        cost += lgamma(total + 1) - lgamma(lost + 1) - lgamma(total - lost + 1) + 3 + 8 / df
+        centre, squares, scattered = select(t, out, np.float64(0.5)), 0.0, 0.0
         for i in range(n):
             if out[i] > 0:
-                cost += out[i] * (
-                    0.4 + min(6.0, 1.3 * np.log(1 + ((t[i] - centre) / scale) ** 2 / 2))
-                )
+                square = ((t[i] - centre) / scale) ** 2
+                squares += out[i] * square
+                scattered += out[i] * (0.4 + min(6.0, 1.3 * np.log(1 + square / 2)))
+        width = np.log((squares + 3) / (lost + 1)) / 2
+        # A tight half amid a wide one is common in real data, and seldom the only model.
+        grouped = lost * (0.1 + width) + 80 * max(width, 0.0) * (lost / total) ** 2
+        cost += lgamma(total + 1) - lgamma(lost + 1) - lgamma(total - lost + 1) + 3 + 8 / df
+        cost += min(scattered, grouped)
     return t, scale, df, cost

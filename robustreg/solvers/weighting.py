@@ -1,30 +1,15 @@
-"""Row weights that suit the errors' outliers, tails and unequal variances."""
+"""Row weights that suit the errors' outliers and tails."""
 
-from dataclasses import dataclass
-from math import log, sqrt
+from math import sqrt
 
 import numpy as np
 
 from robustreg.solvers.arrays import Array
-from robustreg.solvers.inliers import RESOLUTION, Screen, settled
-from robustreg.solvers.layout import Layout
+from robustreg.solvers.inliers import Screen
 from robustreg.solvers.subsets import RIDGE, select, studentize, whitener
 from robustreg.solvers.weighted import MAD_TO_SD, bisquare
 
 SOFTNESS = np.array([0.0, 0.1, 0.3, 0.8, 2.0, 5.0])
-STEEPEST = 0.7  # slope of the log SD: no row weighs over 1,100 times another
-
-
-@dataclass(slots=True)
-class Trend:
-    """Errors whose log SD is linear in one combination of the columns, up to 2.5 of its SDs."""
-
-    direction: Array
-    slope: float
-
-    def ratios(self, D: Array) -> Array:
-        """The SD of each row's error, relative to a central row's."""
-        return np.exp(self.slope * (D[:, :-1] @ self.direction).clip(-2.5, 2.5))
 
 
 def trust(screen: Screen, w: Array) -> Array:
@@ -44,47 +29,6 @@ def trust(screen: Screen, w: Array) -> Array:
     edge = (3.9 - 0.9 * crowd + 2 * tail) * (1 + (1 - 0.6 * crowd) * (3.5 / df + 14 / df**2))
     ramp = np.minimum(np.maximum((edge - size) / (0.3 * edge) + 0.5, 0), 1)
     return ramp * ramp * (3 - 2 * ramp)
-
-
-def _drift(values: Array, screen: Screen, u: Array) -> tuple[Array, Array]:
-    """The slope of the log SD of the errors on each column of values, and its z statistic."""
-    size, mass = np.minimum(np.abs(screen.errors), 5 * screen.scale), u.sum()
-    mean = u @ size / mass
-    size -= mean
-    values = values - u @ values / mass
-    squares = u @ values**2 + 1e-9 * mass
-    products = (u * size) @ values
-    return products / (squares * mean), products / np.sqrt(squares * (u @ size**2) / mass + 1e-300)
-
-
-def find_trend(layout: Layout, w: Array, screen: Screen, u: Array) -> tuple[Trend | None, Screen]:
-    """A trend in the errors' SD along the fit or one column, if clear, and the screen under it."""
-    D = layout.D
-    T = whitener(D, screen.kept, RIDGE)
-    fit = -T[-1, :-1] / T[-1, -1]
-    fitted = D[:, :-1] @ fit
-    centre = u @ fitted / u.sum()
-    fitted -= centre
-    spread = 1.25 * (u @ np.abs(fitted)) / u.sum() + 1e-6 * screen.scale
-    drivers = np.concatenate([fitted[:, None] / spread, D[:, layout.continuous]], axis=1)
-    slopes, z = _drift(drivers.clip(-2.5, 2.5, out=drivers), screen, u)
-    best = int((np.abs(z) >= np.abs(z).max() * (1 - 1e-9)).argmax())
-    bar = sqrt(2 * log(1 + len(z))) + 1.5
-    if abs(z[best]) <= bar:
-        return None, screen
-    fit[0] -= centre
-    trend = Trend(fit / spread, 0.0)
-    if best:
-        trend.direction = 1.0 * (np.arange(len(fit)) == layout.continuous.nonzero()[0][best - 1])
-    change, banned = slopes[best], np.isinf(screen.errors)
-    for step in range(2):
-        if step:
-            change = _drift(drivers[:, [best]], screen, w * trust(screen, w))[0][0]
-        trend.slope = min(max(trend.slope + change, -STEEPEST), STEEPEST)
-        evened = D / trend.ratios(D)[:, None]
-        screen = settled(evened, w * ~banned, screen.kept > 0, 1.0, RESOLUTION)
-        screen.errors[banned] = np.inf
-    return trend, screen
 
 
 def soften(D: Array, u: Array, screen: Screen) -> tuple[Array, float]:
@@ -116,16 +60,26 @@ def soften(D: Array, u: Array, screen: Screen) -> tuple[Array, float]:
     return soft, float((v * soft) @ squares / (v @ squares + 1e-300) * v.sum() * n / slope**2)
 
 
-def level(residuals: Array, u: Array, heavy: bool) -> float:
-    """The centre of the residuals: their mean or, under heavy tails, Tukey's biweight.
+def skewness(errors: Array, u: Array) -> float:
+    """How clearly the mean of the errors differs from their median, from 0 to 1."""
+    n = u.sum()
+    gaps = np.where(u > 0, errors - select(errors, u, 0.5), 0.0)
+    z = abs(u @ gaps) / sqrt(0.55 * (u @ gaps**2) + 1e-300)
+    # In a large sample even a negligible difference is significant.
+    return min(max((z / max(1.0, sqrt(n) / 20) - 1.2) / 1.2, 0.0), 1.0)
+
+
+def level(residuals: Array, u: Array, heavy: float) -> float:
+    """The mean of the residuals, moved the share `heavy` of the way to Tukey's biweight.
 
     Soft weights suit the slopes, but would pull the intercept to the mode of skewed errors.
     """
+    mean = float(u @ residuals / u.sum())
     if not heavy:
-        return float(u @ residuals / u.sum())
+        return mean
     centre = select(residuals, u, 0.5)
     scale = 0.93 * MAD_TO_SD * select(np.abs(residuals - centre), u, 0.5) + 1e-300
     for _ in range(3):
         v = u * bisquare((residuals - centre) / scale)
         centre = v @ residuals / v.sum()
-    return float(centre)
+    return float(mean + heavy * (centre - mean))

@@ -1,0 +1,58 @@
+"""The scenarios on which the adaptive estimator meets lmrob."""
+
+import warnings
+from itertools import product
+
+import numpy as np
+
+import r_bridge
+from robustreg.simulation.designs.linear import draw_collinear
+
+# (n, p, rho). The estimator's constants were chosen on the first list, with other seeds.
+TUNED = [(50, 5, 0.9), (100, 15, 0.9), (100, 15, 0.99), (300, 25, 0.8)]
+FRESH = [(60, 6, 0.9), (120, 12, 0.95), (130, 18, 0.99), (250, 22, 0.8)]
+SLOPES = ["top", "random", "sparse", "last"]
+COVARIANCES = ["equicorrelated", "ar1", "factor"]
+ERROR_SDS = {"normal": 1.0, "t3": 3**0.5, "lognormal": 2.161, "heteroscedastic": np.exp(0.25)}
+CONTAMINATIONS = {
+    "none": {},
+    "15% y + 10": {"contamination": 0.15, "outliers": "shift"},
+    "30% y + 10 max": {"contamination": 0.3, "outliers": "max"},
+    "15% leverage": {"contamination": 0.15, "outliers": "leverage", "magnitude": 15},
+    "20% y + 5-8 SD": {"contamination": 0.2, "outliers": "shift"},
+}
+
+
+def settings(sizes):
+    """Each size with normal errors and equal correlations, and with each law of the errors and
+    one other covariance in turn."""
+    found = [(*size, "equicorrelated", "normal") for size in sizes]
+    for (i, size), (j, errors) in product(enumerate(sizes), enumerate(ERROR_SDS)):
+        found.append((*size, COVARIANCES[(i + j) % 3 if j else 1 + i % 2], errors))
+    return found
+
+
+def draws(sizes, count, seed, slopes=SLOPES, n_test=0):
+    """The labels and data of `count` draws in each cell. New responses are never outliers."""
+    cells = product(settings(sizes), slopes, CONTAMINATIONS)
+    for cell, ((n, p, rho, covariance, errors), pattern, kind) in enumerate(cells):
+        labels = {"cell": cell, "n": n, "p": p, "covariance": covariance, "errors": errors}
+        labels |= {"slopes": pattern, "outliers": kind}
+        for k in range(count):
+            rng = np.random.default_rng([seed, cell, k])
+            factors = {"covariance": covariance, "errors": errors, **CONTAMINATIONS[kind]}
+            if "SD" in kind:
+                factors["magnitude"] = rng.uniform(5, 8) * ERROR_SDS[errors]
+            draw = draw_collinear(rng, n, p, rho, slopes=pattern, n_test=n_test, **factors)
+            yield labels, draw, rng
+
+
+def lmrob(X, y, **options):
+    """lmrob with its default settings; a fit that it warns about still counts."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", r_bridge.RWarning)
+        return r_bridge.lmrob(X, y, **options)
+
+
+def geometric_mean(values):
+    return float(np.exp(np.log(values).mean()))

@@ -1,0 +1,75 @@
+"""The adaptive estimator: speed against lmrob, growth of time and memory, and the first call."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import robustreg as rr
+from benchmarks.adaptive_grid import lmrob
+from benchmarks.harness import cpu_seconds, peak_bytes, publish, verdict
+from robustreg.simulation.designs.linear import draw_collinear
+
+FIRST_CALL = """
+import time
+import robustreg as rr
+str(rr.fit("MORT ~ .", rr.datasets.pollution()).summary())
+print(time.process_time())
+"""
+
+
+def sample(n, p, seed=0):
+    """Odd seeds give clean data, and even ones 10% of outliers."""
+    rng, share = np.random.default_rng([7, seed]), 0.0 if seed % 2 else 0.1
+    draw = draw_collinear(rng, n, p, 0.8, share, slopes="random", outliers="shift")
+    return draw.X, draw.y
+
+
+def against_lmrob():
+    rows = []
+    sizes = [(30, 2), (50, 5), (100, 3), (100, 15), (200, 10), (500, 2), (500, 5), (500, 25)]
+    for n, p in [*sizes, (5000, 5), (5000, 50), (50_000, 20)]:
+        ours = theirs = 0.0
+        count = 6 if n <= 500 else 2
+        for seed in range(count):
+            X, y = sample(n, p, seed)
+            ours += cpu_seconds(partial(rr.AdaptiveRegressor().fit, X, y), 0.05) / count
+            theirs += min(lmrob(X, y).seconds for _ in range(3 if n <= 500 else 1)) / count
+        target = 5 if n <= 500 else 2
+        row = {"n": n, "p": p, "adaptive ms": 1e3 * ours, "lmrob ms": 1e3 * theirs}
+        row |= {"speed-up": theirs / ours, "target": target}
+        rows.append(row | {"verdict": verdict(theirs >= target * ours)})
+    return pd.DataFrame(rows)
+
+
+def growth():
+    rows = []
+    long = [(10_000, 20), (100_000, 20), (1_000_000, 20), (500_000, 5), (500_000, 50)]
+    for n, p in [*long, (50, 50), (50, 2000), (5000, 2000)]:
+        X, y = sample(n, p)
+        fit = partial(rr.AdaptiveRegressor().fit, X, y)
+        seconds, peak = cpu_seconds(fit, 0.1), peak_bytes(fit)
+        row = {"n": n, "p": p, "seconds": seconds, "peak MB": peak / 1e6}
+        rows.append(row | {"peak / X": peak / X.nbytes})
+    return pd.DataFrame(rows)
+
+
+def first_call():
+    """CPU time of a whole process: imports, any compilation, a fit and its summary."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for process in ("first, with an empty cache", "second"):
+            environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+            output = subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=environment)
+            rows.append({"process": process, "seconds": float(output)})
+    return pd.DataFrame(rows)
+
+
+if __name__ == "__main__":
+    publish("adaptive-speed", against_lmrob())
+    publish("adaptive-growth", growth())
+    publish("adaptive-first-call", first_call())

@@ -1,0 +1,135 @@
+"""Find and model errors whose SD changes along a predictor or between the levels of a factor."""
+
+from dataclasses import dataclass
+from math import log, sqrt
+
+import numpy as np
+from scipy.special import chdtri
+
+from robustreg.solvers.arrays import Array
+from robustreg.solvers.inliers import RESOLUTION, Screen, settled
+from robustreg.solvers.layout import Layout
+from robustreg.solvers.subsets import RIDGE, select, whitener
+from robustreg.solvers.weighting import trust
+
+REACH = 2.5  # SDs of a driver beyond which a linear trend is flat
+WIDEST = 3.5  # no row's SD differs from a central row's by more than e to this power
+
+
+@dataclass(slots=True)
+class Driver:
+    """A combination of the columns: as it is or, given an `origin` below 0, on a log scale."""
+
+    direction: Array
+    origin: float | None = None
+
+    def __call__(self, D: Array) -> Array:
+        values = D[:, :-1] @ self.direction
+        if self.origin is None:
+            return values.clip(-REACH, REACH)
+        return np.log(np.maximum(1 - values / self.origin, 0.13))
+
+    @property
+    def steepest(self) -> float:
+        return 0.7 if self.origin is None else 1.1
+
+
+@dataclass(slots=True)
+class Trend:
+    """Errors whose log SD is linear in a driver and in the first columns, which code factors."""
+
+    driver: Driver | None
+    slope: float
+    levels: Array
+
+    def ratios(self, D: Array) -> Array:
+        """The SD of each row's error, relative to a central row's."""
+        logs = D[:, : len(self.levels)] @ self.levels
+        if self.driver:
+            logs += self.slope * self.driver(D)
+        return np.exp(logs.clip(-WIDEST, WIDEST))
+
+
+def _sizes(screen: Screen, u: Array) -> Array:
+    """The sizes of the errors over their mean, minus 1."""
+    size = np.minimum(np.abs(screen.errors), 5 * screen.scale)
+    return size * (u.sum() / (u @ size + 1e-300)) - 1
+
+
+def _drift(values: Array, size: Array, u: Array) -> tuple[Array, Array]:
+    """The slope of the log SD of the errors on each column of values, and its z statistic."""
+    mass = u.sum()
+    values -= u @ values / mass
+    squares = np.einsum("ij,ij,i->j", values, values, u) + 1e-9 * mass
+    products = (u * size) @ values
+    return products / squares, products / np.sqrt(squares * (u @ size**2) / mass + 1e-300)
+
+
+def _find_driver(layout: Layout, screen: Screen, size: Array, u: Array) -> Driver | None:
+    """The fit or the column along which the errors clearly grow, if there is one."""
+    D = layout.D
+    T = whitener(D, screen.kept, RIDGE)
+    direction = -T[-1, :-1] / T[-1, -1]
+    fitted = D[:, :-1] @ direction
+    centre = u @ fitted / u.sum()
+    fitted -= centre
+    spread = 1.25 * (u @ np.abs(fitted)) / u.sum() + 1e-6 * screen.scale
+    drivers = np.concatenate([fitted[:, None] / spread, D[:, layout.continuous]], axis=1)
+    z = _drift(drivers.clip(-REACH, REACH, out=drivers), size, u)[1]
+    best = int((np.abs(z) >= np.abs(z).max() * (1 - 1e-9)).argmax())
+    if abs(z[best]) <= sqrt(2 * log(1 + len(z))) + 1.5:
+        return None
+    if best:
+        direction = 1.0 * (np.arange(len(direction)) == layout.continuous.nonzero()[0][best - 1])
+    direction *= np.sign(z[best]) / (1.0 if best else spread)
+    values = D[:, :-1] @ direction
+    low, middle = select(values, u, 0.01), select(values, u, 0.5)
+    direction[0] -= middle
+    shapes = [Driver(direction), Driver(direction, min(1.15 * (low - middle), -0.1))]
+    z = _drift(np.column_stack([shape(D) for shape in shapes]), np.sqrt(size + 1), u)[1]
+    return shapes[int(z[1] > z[0] * (1 + 1e-6))]
+
+
+def _by_level(F: Array, size: Array, u: Array) -> tuple[Array, float]:
+    """The change in log SD between levels, and its chi-squared statistic.
+
+    Each level is drawn towards the others as if by four more rows.
+    """
+    inverse = np.linalg.inv((F.T * u) @ F + 1e-6 * np.eye(F.shape[1]))
+    means = F @ (inverse @ ((u * size) @ F))
+    statistic = u.sum() * (u @ means**2) / (u @ size**2 + 1e-300)
+    means /= 1 + 4 * np.einsum("ij,ij->i", F @ inverse, F)
+    return inverse @ ((u * np.log1p(means.clip(-0.7, 3))) @ F), float(statistic)
+
+
+def find_trend(layout: Layout, w: Array, screen: Screen, u: Array) -> tuple[Trend | None, Screen]:
+    """A trend in the errors' SD, if there is a clear one, and the screen under it."""
+    D, size = layout.D, _sizes(screen, u)
+    k = layout.mixing.shape[1]
+    F = D[:, : 1 + k]
+    grouped = False
+    if 0 < k <= len(w) / 8:  # a noisy level has few trusted rows, so all rows are tried too
+        overall = _sizes(screen, w)
+        grouped = max(_by_level(F, size, u)[1], _by_level(F, overall, w)[1]) > chdtri(k, 0.005)
+    driver = _find_driver(layout, screen, size, u) if layout.continuous.any() else None
+    if not (grouped or driver):
+        return None, screen
+    trend, banned = Trend(driver, 0.0, np.zeros(1 + k)), np.isinf(screen.errors)
+    ratios, values = np.ones(len(w)), driver(D) if driver else np.zeros(len(w))
+    for step in range(8):
+        if grouped:
+            change = (_by_level(F, size, u) if step else _by_level(F, overall, w))[0]
+            trend.levels += change
+            size = (size + 1) * np.exp(-F @ change)
+            size = size * (u.sum() / (u @ size + 1e-300)) - 1
+        if driver:
+            slope = trend.slope + _drift(values[:, None].copy(), size, u)[0][0]
+            trend.slope = min(max(slope, 0.0), driver.steepest)
+        previous, ratios = ratios, trend.ratios(D)
+        screen = settled(D / ratios[:, None], w * ~banned, screen.kept > 0, 1.0, RESOLUTION)
+        screen.errors[banned] = np.inf
+        if step and np.abs(np.log(ratios / previous)).max() < 0.2:
+            break
+        u = w * trust(screen, w)
+        size = _sizes(screen, u)
+    return trend, screen
