@@ -6,6 +6,7 @@ CleverCSV and calamine turn a file into rows of cells. This module finds the tab
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median_high
@@ -73,7 +74,9 @@ def read_table(
         names = [tidy(_text(cell)) for cell in top[start][1]]
         if len(names) < 2 and re.search(r"[,;\t|]", names[0]) and not separator:
             raise ValueError("its columns could not be told apart. Give the separator.")
-        body = _without_footnotes(chain(top[start + 1 :], rows), notes)
+        body: Iterable[Row] = chain(top[start + 1 :], rows)
+        if len(names) > 1:
+            body = _without_footnotes(body, notes)
         frame = _frame(_aligned(body, names), names, set(missing), notes)
         if not (workbook or separator):
             _check_quotes(frame)
@@ -114,14 +117,17 @@ def _sheet_cells(path: Path, name: str | None, notes: list[str]) -> list[list[An
             names = book.sheet_names
             if name is not None and name not in names:
                 raise ValueError(f"it has no sheet {name!r}. Its sheets: {examples(names, 10)}.")
-            for sheet in map(book.get_sheet_by_name, names if name is None else [name]):
-                if min(sheet.height, sheet.width) > 1:
-                    if name is None and len(names) > 1:
-                        notes.append(f"Of the sheets {examples(names)}, {sheet.name!r} was read.")
-                    return sheet.to_python(skip_empty_area=False)
+            load = partial(book.get_sheet_by_name, load_merged_cells=False)
+            sheet = load(names[0] if name is None else name)
+            if name is None and len(names) > 1:
+                sheets = chain([sheet], map(load, names[1:]))
+                sheet = next((s for s in sheets if min(s.height, s.width) > 1), sheet)
+                notes.append(
+                    f"Read the sheet {sheet.name!r} of {path.name}, which has {len(names)}."
+                )
+            return sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook ({error}).") from None
-    return []
 
 
 def _filled(cell: Any) -> bool:

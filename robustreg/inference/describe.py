@@ -45,7 +45,12 @@ def _coefficients(result: "Result", level: float) -> pd.DataFrame | None:
 
 def _notes(result: "Result") -> list[str]:
     design, notes = result.design, list(result.design.notes)
-    if result.exact:
+    if result.exact and (result.edf or 0) >= len(design.y):
+        notes.append(
+            "Exact fit: there are as many coefficients as rows, so the data cannot show any noise, "
+            "and there are no standard errors or tests."
+        )
+    elif result.exact:
         on = np.count_nonzero(~result.flags)
         notes.append(
             f"Exact fit: it passes through {on:,} of the {len(design.y):,} rows. They show no "
@@ -74,7 +79,8 @@ def summarise(result: "Result", level: float) -> Summary:
         pairs = (f"{name}={format_value(value)}" for name, value in result.best_params.items())
         facts["Parameters"] = ", ".join(pairs)
     classical = result.is_least_squares
-    facts["Residual SD" if classical else "Robust scale"] = format_value(result.scale)
+    scale = "Robust scale, held out" if result.scale_is_held_out else "Robust scale"
+    facts["Residual SD" if classical else scale] = format_value(result.scale)
     facts["R-squared" if classical else "Robust R-squared"] = (
         format_value(result.rsquared) or "undefined"
     )

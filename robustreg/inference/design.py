@@ -139,7 +139,8 @@ class _Source:
 
     def series(self, name: str) -> pd.Series:
         if name not in self.labels:
-            raise ValueError(f"The data have no column {name!r}.{suggestion(name, self.labels)}")
+            hint = suggestion(name, self.labels) or f" They have {examples(list(self.labels))}."
+            raise ValueError(f"The data have no column {name!r}.{hint}")
         if self.counts[name] > 1:
             raise ValueError(f"The data have {self.counts[name]} columns called {name!r}.")
         return self.frame[self.labels[name]]

@@ -95,11 +95,14 @@ class Diagnosis(Reportable):
         ).pipe(lambda parts: parts / parts.sum())
 
     def _measure_influence(self, scores: Array) -> None:
-        from statsmodels.regression.linear_model import OLS
+        from statsmodels.regression.linear_model import OLS, OLSResults
 
         y = self.design.y - self.design.y[0]
         with np.errstate(divide="ignore", invalid="ignore"):
-            fit = OLS(y, scores, hasconst=True).fit()
+            # `fit()` would find these by an SVD, which costs several times all the rest.
+            model, inverse = OLS(y, scores, hasconst=True), np.linalg.inv(scores.T @ scores)
+            model.rank, model.pinv_wexog = len(inverse), (scores @ inverse).T
+            fit = OLSResults(model, model.pinv_wexog @ y, inverse)
             influence = fit.get_influence()
             leverage = influence.hat_matrix_diag
             self._exact = np.abs(fit.resid).max() <= 1e-12 * np.abs(self.design.y).max()

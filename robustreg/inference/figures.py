@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtri, ndtri
 
 from robustreg.estimators.base import Fit
-from robustreg.inference.residuals import judge
+from robustreg.inference.residuals import has_own_rule, judge
 from robustreg.report import reduction, residuals
 from robustreg.report.marks import panel_grid
 from robustreg.report.style import plain
@@ -48,8 +48,9 @@ def component_distances(fit: Fit, X: Array) -> pd.DataFrame:
 def _rows(result: "Result") -> residuals.Rows:
     """The residuals with the centre and scale that flagged them, not least squares' own scale."""
     design, values = result.design, result.residuals.to_numpy()
-    centre = 0.0 if "outliers" in result.fit.extras else median(values, design.w)
-    scale = judge(result.fit, design.y, values, design.w).scale or result.scale
+    centre, scale = result._verdict.centre, result.scale
+    if result.is_least_squares:
+        scale = judge(result.fit, design.y, values, design.w, result.span.rank + 1).scale or scale
     return residuals.Rows(values, result.flags, design.index, centre, scale, result.cutoff)
 
 
@@ -64,7 +65,9 @@ def _residuals(panel: Any, result: "Result") -> None:
 
 
 def _weights(panel: Any, result: "Result") -> None:
-    residuals.draw_weights(panel, _rows(result), result.weights.to_numpy())
+    own = has_own_rule(result.fit) or result.is_least_squares
+    title = "Robustness weights" if own else "Weights from the outlier rule"
+    residuals.draw_weights(panel, _rows(result), result.weights.to_numpy(), title)
 
 
 def _coefficients(panel: Any, result: "Result") -> None:

@@ -14,6 +14,7 @@ from robustreg.estimators.parameters import BOOLEAN, COUNT, check_values, one_of
 from robustreg.inference import draws as schemes
 from robustreg.inference.columns import examples
 from robustreg.inference.precision import fits_a_quantile
+from robustreg.inference.residuals import has_own_rule
 from robustreg.inference.wald import check_level
 from robustreg.parallel import run_tasks
 from robustreg.report.progress import track
@@ -153,7 +154,7 @@ class Bootstrap(Reportable):
             return schemes.Pairs(result.design, result.flags)
         if self.kind == "wild" and fits_a_quantile(result):
             raise ValueError("Random signs would move a quantile; use kind='pairs' or 'residual'.")
-        rejected = result.flags & ("outliers" in result.fit.extras)
+        rejected = result.flags & has_own_rule(result.fit)
         fitted, edf = result.fitted.to_numpy(), result.edf or 0.0
         return schemes.FixedX(
             result.design, fitted, result.flags, rejected, edf, self.kind == "wild"

@@ -19,29 +19,44 @@ class Verdict:
     scale: float
     flags: Mask
     weights: Array
+    centre: float = 0.0
 
 
-def judge(fit: Fit, y: Array, residuals: Array, w: Array, rank: int | None = None) -> Verdict:
+def has_own_rule(fit: Fit) -> bool:
+    """Whether the method itself weighs its rows and flags outliers."""
+    return {"scale", "outliers", "weights"} <= fit.extras.keys()
+
+
+def _noise(fit: Fit, y: Array, w: Array) -> float:
+    rounding = 1e-14 * (np.abs(y).max() + abs(fit.intercept))
+    return _EXACT * robust_scale(y - median(y, w), w) + rounding
+
+
+def judge(
+    fit: Fit, y: Array, residuals: Array, w: Array, edf: float, scale: float | None = None
+) -> Verdict:
     """The method's own verdict if it has one, or else the residual rule.
 
-    The rule flags rows more than `CUTOFF` scales from the median residual. The scale is the MAD
-    after leaving out one smallest deviation per coefficient, as a fit can pass through that many.
-    For least squares, which passes the `rank` of X, the weights are 1 and the scale is classical.
+    The rule flags rows more than `CUTOFF` scales from the median residual. Unless it is given, the
+    scale is the MAD without the `edf` smallest deviations, as a fit can pass through that many.
     """
-    rounding = 1e-14 * (np.abs(y).max() + abs(fit.intercept))
-    noise = _EXACT * robust_scale(y - median(y, w), w) + rounding
-    if {"scale", "outliers", "weights"} <= fit.extras.keys():
+    noise = _noise(fit, y, w)
+    if has_own_rule(fit):
         scale, flags = float(fit.extras["scale"]), np.asarray(fit.extras["outliers"], dtype=bool)
         return Verdict(scale * (scale > noise), flags, fit.extras["weights"])
-    deviations = np.abs(residuals - median(residuals, w))
-    used = 0 if fit.coef is None else fit.extras.get("n_components", len(fit.coef)) + 1
-    scale = MAD_TO_SD * quantile(deviations, w, 0.5 + min(used / w.sum(), 0.6) / 2)
+    centre = median(residuals, w)
+    deviations = np.abs(residuals - centre)
+    if scale is None:
+        scale = MAD_TO_SD * quantile(deviations, w, 0.5 + min(edf / w.sum(), 0.6) / 2)
     flags = deviations > (CUTOFF * scale if scale > noise else 10 * noise)
-    weights = np.where(flags, 0.0, 1.0)
-    if rank is not None:
-        df = w.sum() - rank - 1
-        weights, classical = np.ones(len(y)), np.sqrt(w @ residuals**2 / df) if df > 0 else 0.0
-        if scale <= noise:  # ties in y can make most residuals of least squares equal
-            flags = deviations > max(CUTOFF * classical, 10 * noise)
-        scale = float(classical)
-    return Verdict(float(scale * (scale > noise)), flags, weights)
+    return Verdict(float(scale * (scale > noise)), flags, np.where(flags, 0.0, 1.0), centre)
+
+
+def judge_least_squares(fit: Fit, y: Array, residuals: Array, w: Array, edf: float) -> Verdict:
+    """The flags of the residual rule, with weights of 1 and the classical scale."""
+    df = w.sum() - edf
+    scale = float(np.sqrt(w @ residuals**2 / df)) if df > 0 else 0.0
+    rule = judge(fit, y, residuals, w, edf)
+    if not rule.scale:  # ties in y can make most residuals equal
+        rule = judge(fit, y, residuals, w, edf, scale)
+    return Verdict(scale * (scale > _noise(fit, y, w)), rule.flags, np.ones(len(y)), rule.centre)

@@ -17,11 +17,12 @@ from robustreg.inference.heldout import HeldOut, check_splits
 from robustreg.inference.hypotheses import Test, estimates, wald_test
 from robustreg.inference.precision import errors_of, why_no_errors
 from robustreg.inference.resampling import Bootstrap
-from robustreg.inference.residuals import CUTOFF, Verdict, judge
+from robustreg.inference.residuals import CUTOFF, Verdict, has_own_rule, judge, judge_least_squares
 from robustreg.inference.wald import Errors, Span, check_level
 from robustreg.report.elapsed import elapsed
 from robustreg.report.summary import Reportable, Summary
 from robustreg.solvers.arrays import Array
+from robustreg.solvers.weighted import MAD_TO_SD
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +38,8 @@ class Result(Reportable):
     cov : DataFrame
         The coefficients' error matrix. For a method that shrinks, it includes the bias.
     fitted, residuals, weights : Series
-        By the labels of the rows used. A robustness weight runs from 0 (ignored) to 1.
+        By the labels of the rows used. The weights run from 0 (an outlier) to 1. Only the
+        adaptive method fits with them; for others they are the verdict of the residual rule.
     outliers, dropped : Index
         The labels of the flagged rows, and of those left out for missing values.
     scale, rsquared, edf, nobs : float
@@ -78,10 +80,26 @@ class Result(Reportable):
     def residuals(self) -> pd.Series:
         return self._by_row(self.design.y - self._fitted, "residual")
 
+    @property
+    def scale_is_held_out(self) -> bool:
+        """Whether the fit can follow so many rows that its own residuals understate the noise."""
+        flexible = self.fit.coef is None or 2 * len(self.fit.coef) >= len(self.design.y) > 4
+        return flexible and not (self.is_least_squares or has_own_rule(self.fit))
+
     @cached_property
     def _verdict(self) -> Verdict:
-        design, rank = self.design, self.span.rank if self.is_least_squares else None
-        return judge(self.fit, design.y, design.y - self._fitted, design.w, rank)
+        design = self.design
+        rows = self.fit, design.y, design.y - self._fitted, design.w
+        if self.is_least_squares:
+            return judge_least_squares(*rows, self.span.rank + 1)
+        scale = MAD_TO_SD * self._held_out.half_width(0.5) if self.scale_is_held_out else None
+        return judge(*rows, 1 + (self._n_components or design.X.shape[1]), scale)
+
+    @property
+    def _n_components(self) -> int | None:
+        """The components of a model that finds them without y. Fitted ones may use up all of X."""
+        fitted = hasattr(self.method.model, "structure")
+        return None if fitted else self.fit.extras.get("n_components")
 
     @property
     def weights(self) -> pd.Series:
@@ -120,7 +138,7 @@ class Result(Reportable):
             return float(extras["edf"])
         if self.fit.coef is None:
             return None
-        return 1.0 + (extras.get("n_components") or self.span.rank)
+        return 1.0 + (self._n_components or self.span.rank)
 
     @cached_property
     def span(self) -> Span:

@@ -83,10 +83,10 @@ def draw_residuals(panel: Any, rows: Rows, fitted: Array, response: str) -> None
     panel.set(xlabel=f"Fitted {marks.short(response)}", ylabel="Residual", title="Residuals")
 
 
-def draw_weights(panel: Any, rows: Rows, weights: Array) -> None:
+def draw_weights(panel: Any, rows: Rows, weights: Array, title: str) -> None:
     panel.set(xlabel="Position of the row", ylabel="Weight", ylim=(-0.05, 1.08))
     _by_flag(panel, np.arange(len(weights), dtype=float), weights, rows)
-    panel.set_title("Robustness weights")
+    panel.set_title(title)
     marks.whole_ticks(panel)
 
 

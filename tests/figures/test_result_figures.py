@@ -87,7 +87,11 @@ def test_awkward_fits_can_be_drawn(data, method):
 def test_only_panels_that_apply_are_offered():
     data = rr.datasets.stackloss()
     result = rr.fit("stack.loss ~ .", data, method=rr.SVR(kernel="rbf"))
-    assert list(drawn(result.plot())) == ["Outlier map", "Residuals", "Robustness weights"]
+    assert list(drawn(result.plot())) == [
+        "Outlier map",
+        "Residuals",
+        "Weights from the outlier rule",
+    ]
     with pytest.raises(ValueError, match="'weights'; got 'loadings'"):
         result.plot("loadings")
     with pytest.raises(ValueError, match="component model"):

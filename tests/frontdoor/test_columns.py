@@ -114,3 +114,37 @@ def test_dot_does_not_sweep_in_an_identifier(frame, name, values):
 @pytest.mark.parametrize("name", ["year", "acid", "HUMID", "time"])
 def test_counting_predictors_are_not_identifiers(frame, name):
     assert name in build_design("y ~ .", frame.assign(**{name: range(80)})).names
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["1970-01-31", "1970-02-01", "n/a"],
+        ["31/01/1970", "01/02/1970", ""],
+        ["1/31/1970", "2/1/1970", None],
+        ["31.01.1970", "01.02.1970", "NA"],
+        ["31 Jan 1970", "1 Feb 1970", "-"],
+    ],
+)
+def test_written_dates_are_days(texts):
+    np.testing.assert_array_equal(read(texts).values, [30, 31, nan])
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        (["01/01/2024", "01/02/2024"], "'01/02/2024' may have the day or the month first"),
+        (["2024-01-01", "2024-01-02", "soon"], "'soon'"),
+        (["1.5-", "2.5-", "3.5"], "'1.5-'"),
+        ([f"USD {k}.50" for k in range(20)], "'USD 0.50'"),
+    ],
+)
+def test_doubtful_dates_and_amounts_do_not_become_factors(texts, message):
+    with pytest.raises(ValueError, match=f"Column 'v'.*{message}"):
+        read(texts)
+
+
+def test_spellings_of_one_level():
+    assert list(read(["TRUE", "false", "True"]).values.categories) == [False, True]
+    assert len(read(["São Paulo", "Sa\u0303o\xa0Paulo"]).values.categories) == 1
+    assert "both 'Male' and 'male'" in read(["male", "Male", "female"]).note

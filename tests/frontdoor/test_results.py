@@ -155,3 +155,24 @@ def test_distances_keep_labels_and_gaps(frame):
     assert table.loc["b"].isna().all()
     assert (table.loc["c"] > 10 * table.loc["a"]).all()
     assert result.plot("residuals").axes[0].get_xlabel()
+
+
+@pytest.mark.parametrize(
+    ("method", "kernel", "p"), [("eqsvr", "rbf", 30), ("svr", "rbf", 15), ("tsvr", "linear", 100)]
+)
+def test_a_fit_that_can_interpolate_is_not_called_exact(method, kernel, p):
+    flagged = 0
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(40, p)) + rng.normal(size=(40, 1))
+        data = pd.DataFrame(X).add_prefix("x").assign(y=X[:, :3].sum(1) + rng.normal(size=40))
+        result = rr.fit("y ~ .", data, method, kernel=kernel)
+        assert result.scale > 0.7 and "held out" in str(result)
+        flagged += len(result.outliers)
+    assert flagged <= 3
+
+
+def test_fitted_components_count_every_predictor():
+    data = rr.datasets.pollution()
+    edf = [rr.fit("MORT ~ .", data, method, n_components=1).edf for method in ("pcr", "pfcr")]
+    assert edf == [2, 16]

@@ -1,0 +1,114 @@
+"""CPU seconds of the public calls under their defaults, from small to large data.
+
+`python -m benchmarks.calls [--write] [--sizes=50x5,5000x50]`
+"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import robustreg as rr
+from benchmarks.harness import publish
+
+GRID = "50x5,50x50,50x2000,5000x5,5000x50,5000x2000,500000x5,500000x50"
+SIZES = next((a.split("=")[1] for a in sys.argv if a.startswith("--sizes=")), GRID)
+BUDGET = 3.0  # seconds for a cell of repeated fits, beyond which only some of them are run
+MOST_COMPARED = 3_000_000  # cells of X; `compare` takes minutes on more
+FORMULA = "y ~ ."
+
+
+def draw(n, p):
+    """Predictors with correlation 0.5, five of them active, and 10% outliers."""
+    rng = np.random.default_rng([2718, n, p])
+    X = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
+    y = X[:, :5] @ [2, -1, 1, 0.25, 0.5] + rng.normal(size=n) + 15 * (rng.random(n) < 0.1)
+    return pd.DataFrame(X).add_prefix("x").assign(y=y).round(4)
+
+
+def shown(seconds):
+    return f"{seconds:,.0f}" if seconds >= 10 else f"{seconds:.2g}"
+
+
+def timed(call):
+    """One call, as results keep what they have computed."""
+    start = time.process_time()
+    value = call()
+    return time.process_time() - start, value
+
+
+def in_part(call, total, each):
+    """The time of `call(total)`, from as many repeats of about `each` seconds as the budget buys."""
+    count = int(np.clip(BUDGET / each, 2, total))
+    seconds = timed(lambda: call(count))[0] * total / count
+    return shown(seconds) + f" (from {count})" * (count < total)
+
+
+def in_new_process(*arguments):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return shown(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+
+
+def command_line(data):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "data.csv"
+        np.savetxt(path, data, "%.4f", ",", header=",".join(data), comments="")
+        return in_new_process("-m", "robustreg", "fit", str(path), FORMULA)
+
+
+def column(n, p):
+    data, design = draw(n, p), rr.designs.collinear(n=n, p=p, contamination=0.1)
+    fitting, result = timed(lambda: rr.fit(FORMULA, data))
+    cells = {
+        "fit": shown(fitting),
+        "summary": shown(timed(lambda: str(result.summary()))[0]),
+        "predict n rows, with intervals": shown(
+            timed(lambda: result.predict(data, "prediction"))[0]
+        ),
+        "diagnose": shown(timed(lambda: str(rr.diagnose(FORMULA, data)))[0]),
+        "bootstrap, 1,000 draws": in_part(result.bootstrap, 1000, fitting),
+        "simulate adaptive, 100 replications": in_part(
+            lambda count: rr.simulate(design, ["adaptive"], count), 100, fitting
+        ),
+        "compare 11 methods": "not run",
+        "robustreg fit, CSV file": command_line(data),
+    }
+    if n * p <= MOST_COMPARED:
+        cells["compare 11 methods"] = shown(timed(lambda: rr.compare(FORMULA, data))[0])
+    return cells
+
+
+def warm_up():
+    """Load every module and compiled loop, as a session does once."""
+    for n, p in (60, 5), (30, 60), (6000, 5):
+        data = draw(n, p)
+        rr.fit(FORMULA, data).predict(data, "prediction")
+        rr.compare(FORMULA, data, n_draws=2)
+        rr.diagnose(FORMULA, data)
+        rr.simulate(rr.designs.collinear(n=n, p=p), ["adaptive"], 2)
+
+
+def main():
+    sizes = [tuple(map(int, size.split("x"))) for size in SIZES.split(",")]
+    with threadpool_limits(1):
+        warm_up()
+        table = pd.DataFrame({f"{n:,} × {p:,}": column(n, p) for n, p in sizes})
+    starts = {
+        "import robustreg": ("-c", "import robustreg"),
+        "robustreg --help": ("-m", "robustreg", "--help"),
+    }
+    for name, arguments in starts.items():
+        table.loc[name] = in_new_process(*arguments)
+    publish("calls", table.rename_axis("CPU seconds at n × p").reset_index())
+
+
+if __name__ == "__main__":
+    main()

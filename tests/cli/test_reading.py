@@ -1,0 +1,163 @@
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from robustreg import reading
+from robustreg.inference.design import build_design
+from robustreg.reading import read_table
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, saved_as="utf-8", **options):
+        path = tmp_path / "data.csv"
+        path.write_bytes(text.encode(saved_as))
+        return read_table(path, **options)
+
+    return read
+
+
+def assert_same_fit_data(found, table):
+    found, wanted = (build_design("y ~ .", data) for data in (found, table))
+    assert found.names == wanted.names
+    assert list(found.labels) == list(wanted.labels)
+    assert_array_equal(found.X, wanted.X)
+    assert_array_equal(found.y, wanted.y)
+
+
+def text_of(table, **options):
+    return table.to_csv(index=False, lineterminator="\n", **options)
+
+
+def european(value):
+    return f"{value:,}".translate(str.maketrans(",.", ".,"))
+
+
+SAVED = {
+    "plain": text_of,
+    "byte-order mark": lambda t: "\ufeff" + text_of(t),
+    "windows": lambda t: text_of(t).replace("\n", "\r\n"),
+    "tabs": lambda t: text_of(t, sep="\t"),
+    "decimal commas": lambda t: text_of(t, sep=";", decimal=","),
+    "thousands points": lambda t: text_of(t, sep=";", float_format=european),
+    "quoted": lambda t: text_of(t, quoting=csv.QUOTE_ALL),
+    "spaces": lambda t: text_of(t).replace(",", ", "),
+    "title": lambda t: "Incomes, 2024\n\n" + text_of(t, sep=";"),
+    "group names": lambda t: ",Money,,\n" + text_of(t),
+    "blank rows": lambda t: text_of(t).replace("\n", "\n\n  \n,,,\n", 3),
+    "trailing separator": lambda t: text_of(t).replace("\n", ",\n"),
+    "footnote": lambda t: text_of(t) + "\nSource: the census\n",
+    "total": lambda t: text_of(t) + "Total,1,2,3\n",
+    "bare sums": lambda t: text_of(t) + ",{},{},{}\n".format(*t.iloc[:, 1:].sum()),
+    "row names of R": lambda t: t.to_csv(quoting=csv.QUOTE_NONNUMERIC),
+    "accents of macOS": lambda t: text_of(t).replace("ü", "u\u0308", 2),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_text_files_as_people_save_them(read, table, form):
+    assert_same_fit_data(read(SAVED[form](table)), table)
+
+
+def test_what_was_left_out_is_noted(read, table):
+    notes = read("Incomes\n" + text_of(table) + "Total,1,2,3\nSource: census\n").attrs["notes"]
+    assert [any(word in note for note in notes) for word in ("row 2", "Total", "census")] == [1] * 3
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_are_asked_for(read, table, encoding):
+    with pytest.raises(ValueError, match=f"not UTF-8.*{encoding}"):
+        read(text_of(table), encoding)
+    assert_same_fit_data(read(text_of(table), encoding, encoding=encoding), table)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no rows of data"),
+        ("x,y\n", "no rows of data"),
+        ("x,y,z\n1,2,3\n4,5\n6,7,8\n", "row 3 has 2 cells"),
+        ("x,y,z\n1,2,3\n4,5,6\n4,5,6,7\n6,7,8\n", "row 4 has 4 cells"),
+        ('g,x\n"a",1\n"b,2\nc,3\nd",4\n"e",5\n"f",6\n"g",7\n"h",8\n', "joins 3 lines|row 3"),
+    ],
+)
+def test_broken_files_are_refused(read, text, message):
+    with pytest.raises(ValueError, match=f"data.csv.*({message})"):
+        read(text)
+
+
+def test_odd_rows_are_not_taken_for_comments_or_quotes(read):
+    found = read("name,x\n't Hart,1\n#2,2\nJones',3\n5\" pipe,4\n")
+    assert found.name.tolist() == ["'t Hart", "#2", "Jones'", '5" pipe']
+
+
+@pytest.mark.parametrize(
+    "cells", [["-1.5", "2.25", "-3"], ["Oslo", "La Paz", "Rome"], ["2020-01-02"]]
+)
+def test_one_column(read, cells):
+    assert list(map(str, read("\n".join(["x", *cells])).x)) in (cells, ["-1.5", "2.25", "-3.0"])
+
+
+def test_a_name_is_neither_a_pattern_nor_an_address(tmp_path):
+    (tmp_path / "a[1].csv").write_text("x,y\n1,2\n")
+    (tmp_path / "a1.csv").write_text("x,y\n3,4\n")
+    assert read_table(tmp_path / "a[1].csv").x.tolist() == [1]
+    for name in (tmp_path / "a*.csv", (tmp_path / "a1.csv").as_uri()):
+        with pytest.raises(ValueError, match="no file"):
+            read_table(name)
+
+
+def test_other_columns_settle_a_doubtful_mark(read):
+    assert read("x;y\n1.234;0,5\n5.678;2,25\n").x.tolist() == [1234, 5678]
+    assert read("x;y\n1.234;0.5\n999;2.25\n").x.tolist() == [1.234, 999]
+    with pytest.raises(ValueError, match="'x' is ambiguous"):
+        build_design("y ~ x", read("x;y\n1.234;5\n999;2\n"))
+
+
+def test_codes_stay_text(read):
+    found = read("zip,week,y\n02134,2020_01,1\n10001,2020_02,2\n")
+    assert found.iloc[0].tolist() == ["02134", "2020_01", 1]
+
+
+def test_missing_values(read):
+    text = "g,x\nNA,1\nEU,-999\nEU,\nAS,4\n"
+    assert read(text).isna().sum().tolist() == [1, 1]
+    assert read(text, missing=["-999"]).isna().sum().tolist() == [0, 2]
+
+
+def test_text_far_down_a_column_of_numbers(read, monkeypatch):
+    monkeypatch.setattr(reading, "_BLOCK_CELLS", 1)
+    rows = "".join(f"{k}.5,{k % 7}\n" for k in range(500))
+    design = build_design("y ~ x", read(f"x,y\n{rows}n/a,1\n"))
+    assert_array_equal(design.X[:, 0], np.arange(500) + 0.5)
+    with pytest.raises(ValueError, match="'oops'.*row 501"):
+        build_design("y ~ x", read(f"x,y\n{rows}oops,1\n"))
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(st.integers(0, 10**6), st.integers(2, 12), st.sampled_from([",.", ";.", ";,", "\t.", "\t,"]))
+def test_numbers_come_back_exactly(read, seed, n, marks):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n, 3)) * 10.0 ** rng.integers(-8, 8, 3), None, [*"abc"])
+    assert_array_equal(read(text_of(table, sep=marks[0], decimal=marks[1])), table)
+
+
+def test_workbook(tmp_path, table):
+    path = tmp_path / "book.XLSX"
+    with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
+        pd.DataFrame({"Read me": ["Nothing here"]}).to_excel(book, sheet_name="About", index=False)
+        table.to_excel(book, sheet_name="Data", index=False, startrow=3, startcol=1)
+        book.sheets["Data"]["A1"] = "Incomes"
+        table.head(7).to_excel(book, sheet_name="Few", index=False)
+    assert_same_fit_data(read_table(path), table)
+    assert len(read_table(path, sheet="Few")) == 7
+    with pytest.raises(ValueError, match="no sheet 'data'.*'Data'"):
+        read_table(path, sheet="data")
+    path.write_text("x,y\n1,2\n")
+    with pytest.raises(ValueError, match="not a readable workbook"):
+        read_table(path)
