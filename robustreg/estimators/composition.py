@@ -1,7 +1,7 @@
 """A model as features x loss. Scaling, tuning and fitting are written once for all of them."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from itertools import product
 from numbers import Integral
@@ -20,6 +20,7 @@ from robustreg.solvers.spaces import Space
 from robustreg.solvers.weighted import median, robust_scale
 
 Choices = Mapping[str, list[Any]]
+Tuned = tuple[dict[str, Any], dict[str, Array]]  # the best setting, and the table of all
 _SEARCH_TOL = 1e-7
 
 
@@ -37,14 +38,17 @@ class Range:
     """What "auto" searches, in standard units, and the power of y's unit that the values carry.
 
     The values run from the simplest fit to the most flexible, which suits warm starts and ties.
+    Many columns need a heavier penalty: `shrinks` is 1 for the weight of the penalty, and -1 for
+    the weight of the loss.
     """
 
     values: tuple[float, ...]
     power: int = 0
+    shrinks: int = 0
 
-    def resolve(self, value: Any, y_scale: float) -> Array:
+    def resolve(self, value: Any, y_scale: float, crowding: float) -> Array:
         if is_auto(value):
-            return np.array(self.values) * y_scale**self.power
+            return np.array(self.values) * y_scale**self.power * crowding**self.shrinks
         listed = np.unique(np.asarray(value, dtype=np.float64))
         return listed[::-1] if self.values[0] > self.values[-1] else listed
 
@@ -76,6 +80,10 @@ class Composed(Regressor):
     def _centres(self, loss: Loss) -> bool:
         """Whether X is centred even when it is not standardised."""
         return True
+
+    def _crowding(self, X: Array, w: Array) -> float:
+        """How much heavier than usual the penalties are that "auto" tries."""
+        return 1.0
 
     def _choices(self, X: Array, w: Array) -> Choices:
         """The values of the features' tuning parameters."""
@@ -112,47 +120,73 @@ class _Plan:
     """The array-level fit of a `Composed` estimator, with all that does not depend on the data."""
 
     def __init__(self, model: Composed) -> None:
-        self.model = type(model)(**model.get_params(deep=False))  # safe from later set_params
+        settings = {each.name: getattr(model, each.name) for each in fields(model)}
+        self.model = type(model)(**settings)  # safe from later set_params
         self.ranges = model._ranges()
         self.cv = model.cv
         if isinstance(self.cv, Iterator):  # splits that can be read only once
             self.cv = list(self.cv)
-        automatic = any(is_auto(getattr(model, name)) for name in self.ranges)
-        self.needs_y_scale = automatic and not model.standardize
+        self.automatic = any(is_auto(getattr(model, name)) for name in self.ranges)
 
-    def _grid(self, y_scale: float) -> Grid:
+    def _grid(self, y_scale: float, crowding: float) -> Grid:
         return {
-            name: allowed.resolve(getattr(self.model, name), y_scale)
+            name: allowed.resolve(getattr(self.model, name), y_scale, crowding)
             for name, allowed in self.ranges.items()
         }
 
     @cached_property
-    def standard(self) -> tuple[Grid, Loss]:
-        grid = self._grid(1.0)
+    def given(self) -> tuple[Grid, Loss]:
+        grid = self._grid(1.0, 1.0)
         return grid, self.model._loss(grid)
 
     def __call__(self, X: Array, y: Array, w: Array, groups: Indices | None = None) -> Fit:
-        if self.needs_y_scale:
-            grid = self._grid(robust_scale(y - median(y, w), w) or 1.0)
-            loss = self.model._loss(grid)
+        model, crowding = self.model, 1.0
+        if self.automatic:
+            y_scale = 1.0 if model.standardize else robust_scale(y - median(y, w), w) or 1.0
+            grid = self._grid(y_scale, crowding := model._crowding(X, w))
+            loss = model._loss(grid)
         else:
-            grid, loss = self.standard
-        choices = self.model._choices(X, w)
+            grid, loss = self.given
+        choices, results = model._choices(X, w), {}
+        if max([*map(len, choices.values()), *map(len, grid.values())]) > 1:
+            costly = crowding > 10 and w.sum() > 200 and not loss.exact_leave_one_out
+            tune = partial(self._tune, X, y, w, groups, choices)
+            params, results["cv_results"] = self._stepwise(tune, grid) if costly else tune(grid)
+            choices = {name: [params[name]] for name in choices}
+            grid = {name: np.array([params[name]]) for name in grid}
+            loss = model._loss(grid)
+        fit = self._fit(X, y, w, choices, loss)
+        fit.params = {name: values[0] for name, values in choices.items()}
+        fit.params |= {name: values.item() for name, values in grid.items()}
+        fit.extras |= results
+        return fit
+
+    def _stepwise(self, tune: Callable[[Grid], Tuned], grid: Grid) -> Tuned:
+        """Try the heavier penalties first, and stop if the lightest of them already overfits.
+
+        With many columns the light ones take nearly all the time.
+        """
+        for name, allowed in self.ranges.items():
+            if allowed.shrinks and is_auto(getattr(self.model, name)):
+                half = (len(grid[name]) + 1) // 2
+                for values in (grid[name][:half], grid[name][: half + 1]):
+                    params, table = tune(grid | {name: values})
+                    score = table["score"]
+                    if score[table[name] == values[-1]].min() > 1.005 * score.min():
+                        return params, table
+        return tune(grid)
+
+    def _tune(
+        self, X: Array, y: Array, w: Array, groups: Indices | None, choices: Choices, grid: Grid
+    ) -> Tuned:
         options = {**choices, **{name: values.tolist() for name, values in grid.items()}}
-        if all(len(values) == 1 for values in options.values()):
-            fit = self._fit(X, y, w, choices, loss)
-            fit.params = {name: values[0] for name, values in options.items()}
-            return fit
-        shape = [len(values) for values in options.values()]
+        shape, loss = [len(values) for values in options.values()], self.model._loss(grid)
         score, best = self._search(X, y, w, groups, choices, loss, int(np.prod(shape)))
         places = dict(zip(options, np.indices(shape).reshape(len(shape), -1), strict=True))
-        params = {name: options[name][places[name][best]] for name in options}
-        loss = self.model._loss({name: np.array([params[name]]) for name in grid})
-        fit = self._fit(X, y, w, {name: [params[name]] for name in choices}, loss)
         searched = [name for name, values in options.items() if len(values) > 1]
         table = {name: np.array(options[name])[places[name]] for name in searched}
-        fit.params, fit.extras["cv_results"] = params, {**table, "score": score}
-        return fit
+        params = {name: options[name][places[name][best]] for name in options}
+        return params, {**table, "score": score}
 
     def _fit(self, X: Array, y: Array, w: Array, choices: Choices, loss: Loss) -> Fit:
         model = self.model
@@ -181,9 +215,10 @@ class _Plan:
             most, ample = self.model._effort(X.shape[1])
             rows, w = tuning.thin(X, y, w, groups, most)
             X, y, groups = X[rows], y[rows], None if groups is None else groups[rows]
-            cv = tuning.FOLDS
+            cv, loss.rough = tuning.FOLDS, True
             patience = max(min(tuning.FOLDS * ample // len(rows), tuning.FOLDS), 1)
         one_out = (self.cv is None and groups is None) or type(cv).__name__ == "LeaveOneOut"
+        held_out: tuple[Array, Array] | None
         if one_out and loss.exact_leave_one_out and len(y) > 1:
             held_out = self._leave_one_out(X, y, w, choices, loss)
         else:

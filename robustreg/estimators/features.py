@@ -53,6 +53,10 @@ def linear_space(X: Array, w: Array) -> Space:
     return Space(axes.T @ X.T, axes)
 
 
+def _n_varying(X: Array, w: Array) -> int:
+    return max(int((X != X[w.argmax()])[w > 0].any(axis=0).sum()), 1)
+
+
 @dataclass(repr=False, eq=False, kw_only=True)
 class KernelFeatures(Composed):
     kernel: str = "linear"
@@ -73,14 +77,15 @@ class KernelFeatures(Composed):
     def _centres(self, loss: Loss) -> bool:
         return self.kernel == "linear" and loss.free
 
+    def _crowding(self, X: Array, w: Array) -> float:
+        return max(_n_varying(X, w) / 10, 1.0) if self.kernel == "linear" else 1.0
+
     def _choices(self, X: Array, w: Array) -> Choices:
         if self.kernel == "linear":
             return {}
         if not is_auto(self.gamma):
             return {"gamma": sorted(as_list(self.gamma))}
-        rows = X[w > 0]
-        varying = np.ptp(rows, axis=0) > 0
-        p = max(int(varying.sum()), 1)
+        p = _n_varying(X, w)
         spread = float(p)  # the mean squared distance from the centre
         if not self.standardize:
             spread = float(column_variances(X - w @ X / w.sum(), w).sum()) or 1.0

@@ -8,12 +8,13 @@ from robustreg.estimators.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, tun
 from robustreg.solvers.losses import Grid, LeastSquares, Loss, Tube
 from robustreg.solvers.resistant import Bounded
 
-EPSILON = Range((0.4, 0.1, 0.01), power=1)
+EPSILON = Range((0.4, 0.1, 0.0), power=1)
 
 
-def penalty_range(linear: bool, power: int) -> Range:
+def penalty_range(linear: bool) -> Range:
     """The values of C. A kernel's features are shorter than a standardised row, and need more."""
-    return Range((0.01, 0.1, 1.0, 10.0, 100.0) if linear else (0.1, 1.0, 10.0, 100.0, 1e3), power)
+    values = (0.01, 0.1, 1.0, 10.0, 100.0) if linear else (0.1, 1.0, 10.0, 100.0, 1e3)
+    return Range(values, power=1, shrinks=-1)
 
 
 class LeastSquaresHead(Composed):
@@ -29,7 +30,7 @@ class TubeHead(Composed):
     _rules = {"C": tunable(POSITIVE), "epsilon": tunable(NON_NEGATIVE)}
 
     def _ranges(self) -> dict[str, Range]:
-        return {"epsilon": EPSILON, "C": penalty_range(self._is_linear(), 1)}
+        return {"epsilon": EPSILON, "C": penalty_range(self._is_linear())}
 
     def _loss(self, grid: Grid) -> Loss:
         return Tube(grid)
@@ -50,7 +51,8 @@ class BoundedHead(Composed):
     }
 
     def _ranges(self) -> dict[str, Range]:
-        return {"steepness": Range((0.5, 1.0), -1), "C": Range((0.1, 1.0, 10.0, 100.0), 2)}
+        C = Range((0.1, 1.0, 10.0, 100.0), power=2, shrinks=-1)
+        return {"steepness": Range((0.5, 1.0), power=-1), "C": C}
 
     def _loss(self, grid: Grid) -> Loss:
         return Bounded(grid, self.tau, not self.penalize_intercept, relative=self.standardize)

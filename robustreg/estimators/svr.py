@@ -11,7 +11,7 @@ from robustreg.estimators.parameters import FRACTION, POSITIVE, tunable
 from robustreg.solvers.losses import Grid, Loss, Pinball, Squared
 from robustreg.solvers.twins import AsymmetricHuber
 
-RIDGE = Range((1e-3, 1e-2, 0.1, 1.0, 10.0, 1e2, 1e3, 1e4, 1e5))
+RIDGE = Range((1e-3, 1e-2, 0.1, 1.0, 10.0, 1e2, 1e3, 1e4, 1e5), shrinks=-1)
 
 
 @documented
@@ -85,7 +85,7 @@ class AHSVR(KernelFeatures, TubeHead):
         delta = Range((1.345, 0.1), power=1)
         return {
             "epsilon": Range((0.1, 0.001), power=1),
-            "C": Range((0.01, 0.1, 1.0, 10.0, 1e2, 1e3, 1e4)),
+            "C": Range((0.01, 0.1, 1.0, 10.0, 1e2, 1e3, 1e4), shrinks=-1),
             "delta_above": delta,
             "delta_below": delta,
         }

@@ -88,7 +88,7 @@ class RHNTSVR(HNTSVR):
 
     def _ranges(self) -> dict[str, Range]:
         alphas = (100.0, 10.0, 1.0, 0.1, 1e-2, 1e-3, 1e-5, 1e-7)
-        return super()._ranges() | {"alpha": Range(alphas)}
+        return super()._ranges() | {"alpha": Range(alphas, shrinks=1)}
 
 
 @documented

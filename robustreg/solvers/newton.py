@@ -442,7 +442,7 @@ def solve(
                 answer[j] = answers[parent, j]
             continue
         t, bend = targets[int(problem[TARGET])], problem[BEND]
-        sigma = start = problem[SIGMA] or 3 * max(problem[CAP_LO], problem[CAP_HI]) / scale
+        sigma = start = problem[SIGMA] or 30 * max(problem[CAP_LO], problem[CAP_HI]) / scale
         share.fill(1.0)
         steps, converged, rounds = 0, False, 0
         while rounds < MAX_ROUNDS:
@@ -466,7 +466,7 @@ def solve(
                 if beyond == 0 or taken == MAX_STEPS:
                     converged = taken < MAX_STEPS
                     break
-                sigma *= 300 if taken == 1 else 8
+                sigma *= 300 if taken == 1 else 50 if taken == 2 else 4
             if free and problem[CURVATURE] == np.inf:
                 b = _centre_intercept(work, t, problem, b)
             if bend == 0:

@@ -82,7 +82,9 @@ class Bounded(Loss):
     def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
         table, scale, M = self.table, 1.0, space.M
         if self.relative:
-            scale, table = pilot(space, y, w)[1], table.copy()
+            (_, scale, unit), table = pilot(space, y, w), table.copy()
+            if self.rough:
+                tol = max(tol, 1e-3 * scale / unit)
             table[:, [newton.CAP_LO, newton.CAP_HI, newton.BEND]] /= scale
         if not self.free:  # a penalised intercept is one more feature
             M = M + 1 if space.dense else np.concatenate([M, np.ones((1, len(y)))])

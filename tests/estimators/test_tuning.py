@@ -94,3 +94,15 @@ def test_a_quantile_is_tuned_as_a_quantile():
     X = rng.uniform(0, 1, (600, 1))
     y = 3 * X[:, 0] * rng.normal(size=600)  # a flat median, and a 0.9 quantile of slope 3.84
     assert rr.SVQR(quantile=0.9).fit(X, y).coef_[0] == pytest.approx(3.84, abs=0.6)
+
+
+@pytest.mark.parametrize(("noise", "shortened"), [(3.0, True), (1e-3, False)])
+def test_wide_data_stop_the_search_early_only_where_light_penalties_lose(noise, shortened):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 120)) + 3 * rng.normal(size=(300, 1))
+    coef = rng.normal(size=120)
+    y = X @ (coef - coef.mean()) / 11 + noise * rng.normal(size=300)
+    default = rr.SVR().fit(X, y)
+    whole = rr.SVR(C=np.array([0.01, 0.1, 1, 10, 100]) / 12).fit(X, y)
+    assert (len(default.cv_results_["C"]) < len(whole.cv_results_["C"])) == shortened
+    assert default.best_params_ == pytest.approx(whole.best_params_)
