@@ -25,6 +25,7 @@ import pandas as pd
 _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 _NO_EFFECT = {"n_jobs", "verbose"}
 _DATA = (str, bytes, Real, tuple, list, dict, set, range, np.ndarray, pd.DataFrame, pd.Series)
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _MUTATORS = {"append", "extend", "add", "update", "setdefault", "pop", "insert", "clear"}
 
 
@@ -95,8 +96,8 @@ def _stated_parameters(estimator: Any) -> dict[str, Any]:
     }
 
 
-def _in_library(thing: FunctionType | type) -> bool:
-    name = thing.__module__ or ""
+def _in_library(thing: FunctionType | type | ModuleType) -> bool:
+    name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__ or ""
     if name.partition(".")[0] in {"robustreg", *sys.builtin_module_names}:
         return True
     path = getattr(sys.modules.get(name), "__file__", None) or ""
@@ -128,7 +129,7 @@ def _reads(function: FunctionType) -> dict[str, Any]:
         if step.positions
         and (
             step.opname in ("STORE_SUBSCR", "STORE_ATTR")
-            or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _MUTATORS)
+            or (step.opname in _ATTRIBUTE_LOADS and step.argval in _MUTATORS)
         )
     }
     changed = {step.argval for step in loads if step.positions and step.positions[::2] in changes}
@@ -136,4 +137,11 @@ def _reads(function: FunctionType) -> dict[str, Any]:
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     outer = function.__globals__ | {name: cell.cell_contents for name, cell in cells}
     read = {step.argval for step in loads} - changed
-    return {name: outer[name] for name in read if name in outer and _counts(outer[name])}
+    found = {name: outer[name] for name in read & outer.keys()}
+    attributes = {step.argval for step in steps if step.opname in _ATTRIBUTE_LOADS}
+    for name, module in list(found.items()):
+        if isinstance(module, ModuleType) and not _in_library(module):
+            found |= {
+                f"{name}.{key}": vars(module)[key] for key in attributes & vars(module).keys()
+            }
+    return {name: value for name, value in found.items() if _counts(value)}

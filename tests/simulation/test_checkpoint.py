@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -210,6 +211,19 @@ def test_edits_to_code_and_constants_change_the_fingerprint_but_counters_do_not(
     assert fingerprint(function) == fingerprint(defined("# a comment\n" + source)) == original
     for old, new in [("1.0", "2.0"), ("x + R", "x - R"), ("mean", "median"), (": 2}", ": 3}")]:
         assert fingerprint(defined(source.replace(old, new))) != original, new
+
+
+def test_edits_in_a_module_of_the_users_change_the_fingerprint():
+    helpers = ModuleType("helpers")
+
+    def method(X, y):
+        return helpers.estimate(y)
+
+    prints = set()
+    for body in ("y + 1", "y + 2", "y + 1"):
+        exec(f"def estimate(y): return {body}", vars(helpers))
+        prints.add(fingerprint(method))
+    assert len(prints) == 2
 
 
 def test_estimators_are_told_apart_by_parameters_that_matter():
