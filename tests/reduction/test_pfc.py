@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,7 +52,7 @@ def test_the_likelihood_and_reduction_are_those_of_the_reported_parameters(struc
 
 @pytest.mark.parametrize("d", [1, 2, 3])
 @pytest.mark.parametrize("seed", range(3))
-def test_unstr2_matches_a_general_optimiser_from_random_starts(d, seed):
+def test_unstr2_matches_a_general_optimiser_from_many_starts(d, seed):
     X, y = sample(n=60, seed=seed, mixing=0.6)
     residuals = sm.OLS(X, np.vander(y, 4)).fit().resid
     S, S_res = np.cov(X.T, bias=True), np.cov(residuals.T, bias=True)
@@ -59,7 +61,9 @@ def test_unstr2_matches_a_general_optimiser_from_random_starts(d, seed):
         G, G0 = np.hsplit(np.linalg.qr(flat.reshape(5, d), mode="complete")[0], [d])
         return np.linalg.slogdet(G.T @ S_res @ G)[1] + np.linalg.slogdet(G0.T @ S @ G0)[1]
 
-    starts = sorted(np.random.default_rng(seed).normal(size=(1000, 5 * d)), key=objective)[:10]
+    # Local minima abound: for some of these data, 1 random start in 40 reaches the least.
+    starts = sorted(np.random.default_rng(seed).normal(size=(1000, 5 * d)), key=objective)[:4]
+    starts += [np.transpose(G).ravel() for G in combinations(np.linalg.eigh(S_res)[1].T, d)]
     best = min((minimize(objective, start) for start in starts), key=lambda end: end.fun)
     fit = rr.PFC(d, "unstr2", degree=3, standardize=False).fit(X, y)
     assert fit.loglik_ == pytest.approx(-30 * (5 * np.log(2 * np.pi * np.e) + best.fun), abs=1e-6)
