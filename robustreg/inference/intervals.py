@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from robustreg.estimators.methods import resolve
 from robustreg.estimators.parameters import NONE, check_values, one_of
@@ -102,8 +103,13 @@ def fit_intervals(
         )
     pairs, given = interval_pairs(frame), {v for v in (weights, groups) if isinstance(v, str)}
     ends = {end for pair in pairs.values() for end in pair}
-    parsed = parse(formula, [*dict.fromkeys(map(str, frame.columns)), *pairs], ends | given)
+    names = [*dict.fromkeys(map(str, frame.columns)), *pairs]
+    parsed = parse(formula, names, ends | given)
+    # If the response is one end of an interval, `.` must not bring that interval in.
+    leaks = {name for name in parsed.swept if {*pairs.get(name, ())} & {*parsed.response.columns}}
+    parsed = parse(formula, names, ends | given | leaks)
     centres, radii = _as_centres(frame, _columns(parsed) | given)
+    centres = centres.drop(columns=list(leaks))
     for term in [(parsed.response,), *parsed.terms]:
         named = [name for variable in term for name in variable.columns if name in radii]
         if named and not (len(term) == 1 and term[0].is_column):
@@ -113,16 +119,7 @@ def fit_intervals(
                 "the data instead."
             )
     design = build_design(formula, centres, weights, groups)
-    model = resolve(estimator, **parameters).model
-    for level in ("alpha", "beta"):  # given for every row of the data, dropped or not
-        if np.shape(getattr(model, level, None)) == (len(frame),):
-            model.set_params(**{level: np.asarray(getattr(model, level))[design.positions]})
-    used = {name: radius[design.positions] for name, radius in radii.items()}
-    radius = used.get(parsed.response.columns[0], 0.0)
-    y = Uncertain.linear(design.y - radius, design.y + radius)
-    y.names = [design.response]
-    model.fit(_predictors(design, design.X, used, design.index), y, design.w)
-    return IntervalResult(design, model, set(radii))
+    return IntervalResult(design, resolve(estimator, **parameters).model, radii)
 
 
 def _predictors(design: Design, X: Array, radii: dict[str, Array], index: pd.Index) -> Uncertain:
@@ -133,6 +130,18 @@ def _predictors(design: Design, X: Array, radii: dict[str, Array], index: pd.Ind
     table = Uncertain.linear(X - half, X + half)
     table.names, table.index = design.names, index
     return table
+
+
+def _fitted(method: IntervalRegressor, design: Design, radii: dict[str, Array]) -> Any:
+    model = clone(method)
+    for name in ("alpha", "beta"):  # levels may be given for every row of the data
+        if (levels := np.asarray(getattr(model, name, None))).shape == design.labels.shape:
+            model.set_params(**{name: levels[design.positions]})
+    used = {name: radius[design.positions] for name, radius in radii.items()}
+    radius = used.get(design.response, 0.0)
+    y = Uncertain.linear(design.y - radius, design.y + radius)
+    y.names = [design.response]
+    return model.fit(_predictors(design, design.X, used, design.index), y, design.w)
 
 
 class IntervalResult(Reportable):
@@ -151,8 +160,10 @@ class IntervalResult(Reportable):
         The fitted estimator, with its `objective_`, `gap_`, `epsilon_min_` and `residuals()`.
     """
 
-    def __init__(self, design: Design, estimator: IntervalRegressor, intervals: set[str]) -> None:
-        self.design, self.estimator, self._intervals = design, estimator, intervals
+    def __init__(self, design: Design, method: IntervalRegressor, radii: dict[str, Array]) -> None:
+        """`radii` holds each interval's half-widths in every row of the data, used or not."""
+        self.design, self._method, self._radii = design, method, radii
+        self.estimator = estimator = _fitted(method, design, radii)
         fit, nobody = estimator.fit_, np.zeros(len(design.y), dtype=bool)
         names = ["Intercept", *design.names]
         self.params = pd.Series([fit.intercept, *estimator.coef_], names, name="estimate")
@@ -175,9 +186,9 @@ class IntervalResult(Reportable):
             return compute(self.estimator.sample_.table[:, :-1]).set_axis(self.design.index)
         frame, needed = as_frame(new), set(self.design.kinds)
         centres, radii = _as_centres(frame, needed)
-        for name in self._intervals & needed - set(centres.columns):
+        for name in self._radii.keys() & needed - set(centres.columns):
             raise ValueError(f"The data have neither {name!r} nor both {name}_lo and {name}_hi.")
-        for name in radii.keys() - self._intervals:
+        for name in radii.keys() - self._radii:
             raise ValueError(f"{name!r} was crisp in the fit, so it cannot be an interval here.")
         X, index = self.design.encode(centres)
         rows = np.flatnonzero(~np.isnan(X[:, 0]))
@@ -199,6 +210,13 @@ class IntervalResult(Reportable):
         table = self._on_new_rows(new, lambda X: pd.DataFrame(self.estimator.predict(X)))
         return table[0].rename(self.design.response)
 
+    def refit(self, *, drop: Any = None, keep: Any = None) -> "IntervalResult":
+        """Fit again without the rows in `drop`, or on only those in `keep`: labels, or a mask."""
+        if (drop is None) == (keep is None):
+            raise ValueError("Give either drop or keep.")
+        rows = self.design.select(keep) if drop is None else ~self.design.select(drop)
+        return IntervalResult(self.design.take(rows), self._method, self._radii)
+
     def plot(self) -> "Figure":
         """The intervals as boxes, with the fit and its tube."""
         return self.estimator.plot()
@@ -207,7 +225,7 @@ class IntervalResult(Reportable):
         """A report that prints in a terminal, renders in a notebook and has `to_latex()`."""
         own = self.estimator.summary()
         facts = {"Formula": self.design.formula, **own.facts}
-        facts["Intervals"] = ", ".join(sorted(self._intervals)) or "none"
+        facts["Intervals"] = ", ".join(sorted(self._radii)) or "none"
         if len(self.dropped):
             facts["Rows dropped"] = str(len(self.dropped))
         return Summary(own.title, facts, own.tables, own.notes + self.design.notes)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 from scipy.special import logit
-from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from robustreg.estimators.base import Fit, Fitter, Regressor
@@ -22,6 +21,8 @@ from robustreg.uncertain.variables import Uncertain, as_uncertain, holds_interva
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MAX_PREDICTORS = 300
+
 
 @dataclass
 class Sample:
@@ -33,6 +34,11 @@ class Sample:
     @staticmethod
     def of(X: Any, y: Any, w: Array) -> "Sample":
         X, y = as_uncertain(X), as_uncertain(y)
+        if len(X.shapes) > MAX_PREDICTORS:
+            raise ValueError(
+                f"The methods for intervals take at most {MAX_PREDICTORS} predictors; got "
+                f"{len(X.shapes):,}. Drop columns, or merge the levels of factors."
+            )
         names = X.names or [f"x{j + 1}" for j in range(len(X.shapes))]
         index = y.index if X.index is None else X.index
         means, shapes = np.hstack([X.means, y.means]), X.shapes + y.shapes
@@ -74,6 +80,8 @@ class IntervalRegressor(Regressor):
         X, y = as_uncertain(X), as_uncertain(y)
         if len(y.shapes) != 1 or len(y) != len(X):
             raise ValueError(f"y must be one column of {len(X)} rows, like X; got {y.shape}.")
+        if not (X.index is None or y.index is None or X.index.equals(y.index)):
+            raise ValueError("X and y have different row labels; align them first.")
         w = check_weights(sample_weight, len(y))
         if np.count_nonzero(w) < 2:
             raise ValueError("Only 1 sample has a non-zero weight; a fit needs at least 2 rows.")
@@ -126,7 +134,7 @@ class IntervalRegressor(Regressor):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R^2 of the predictions against the expected values of y."""
         truth = as_uncertain(y).means if holds_intervals(y) else y
-        return r2_score(truth, self.predict(X), sample_weight=sample_weight)
+        return super().score(X, truth, sample_weight)
 
     @property
     def _kept(self) -> Mask:

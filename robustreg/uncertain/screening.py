@@ -5,11 +5,27 @@ import numpy as np
 from robustreg.solvers.arrays import Array, Mask
 from robustreg.solvers.concentration import as_counts, trimmed_regression
 from robustreg.solvers.studentized import Studentized, linear_test, readmit
-from robustreg.solvers.weighted import median, quantile
+from robustreg.solvers.subsets import select
 from robustreg.uncertain.spread import Spread
 
 LEVEL = 0.05  # about the chance that a clean normal sample loses a row
 WIDE = 5.0  # times the upper quartile of the rows' widths
+
+
+def resolution(y: Array, n: float) -> float:
+    """Just over the step of a rounded response with few values; 0 for any other.
+
+    Ties can put half of such rows exactly on a plane. Rows one step away are not outliers.
+    """
+    steps = np.diff(np.unique(y))
+    return 1.01 * float(steps.min()) if 0 < len(steps) < n / 4 else 0.0
+
+
+def trimmed_start(X: Array, y: Array, w: Array) -> Mask:
+    """The rows within 3 robust SDs of least trimmed squares, and at least half of them."""
+    trimmed = trimmed_regression(X, y, w)
+    size = np.abs(trimmed.residuals)
+    return size <= max(3 * trimmed.scale, select(size, w, 0.5), resolution(y, w.sum()))
 
 
 def gross_outliers(means: Array, spread: Spread, w: Array) -> Mask:
@@ -21,8 +37,7 @@ def gross_outliers(means: Array, spread: Spread, w: Array) -> Mask:
     X, y, w = means[:, :-1], means[:, -1], as_counts(w)
     if w.sum() < 2 * X.shape[1] + 4:  # too few rows to tell
         return np.zeros(len(y), dtype=bool)
-    trimmed = trimmed_regression(X, y, w)
-    size, slopes = np.abs(trimmed.residuals), trimmed.coef
+    slopes = np.zeros(X.shape[1])
 
     def test(kept: Mask) -> Studentized:
         nonlocal slopes
@@ -30,11 +45,11 @@ def gross_outliers(means: Array, spread: Spread, w: Array) -> Mask:
         return result
 
     level = LEVEL / w.sum()
-    result = readmit(test, size <= max(3 * trimmed.scale, median(size, w)), level)
+    result = readmit(test, trimmed_start(X, y, w), level)
     width = 2 * spread.deviation @ np.append(np.abs(slopes), 1.0)  # an interval's half-width
     flags = result.rejects(level)
     if width.any():
-        flags &= np.abs(result.residuals) > median(width, w)
+        flags &= np.abs(result.residuals) > select(width, w, 0.5)
         flags |= width > _widest_usual(width, w) + 2 * result.cutoff(level) * result.scale
     # One interval far wider than its column's range would force that slope to 0.
     for centres, width in zip(X.T, 2 * spread.deviation.T, strict=False):
@@ -45,4 +60,4 @@ def gross_outliers(means: Array, spread: Spread, w: Array) -> Mask:
 
 
 def _widest_usual(width: Array, w: Array) -> float:
-    return WIDE * quantile(width[width > 0], w[width > 0], 0.75)
+    return WIDE * select(np.ascontiguousarray(width), w * (width > 0), 0.75)

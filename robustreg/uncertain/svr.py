@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from robustreg.estimators.base import Fit
-from robustreg.estimators.parameters import BOOLEAN, COUNT, NON_NEGATIVE, NONE, one_of
+from robustreg.estimators.parameters import BOOLEAN, COUNT, NON_NEGATIVE, NONE, check_values, one_of
 from robustreg.solvers.arrays import Array, Mask
 from robustreg.uncertain.base import IntervalRegressor, Sample
 from robustreg.uncertain.cuts import Program
@@ -20,6 +20,8 @@ from robustreg.uncertain.native import narrowest_tube, solve_native
 from robustreg.uncertain.problem import Problem, Solution
 
 ACTIVE = 1e-6  # a loss or a constraint this close to its limit, relatively, is active
+MAX_SEARCHED = 20  # predictors in a branch and bound
+MAX_PYOMO_ROWS = 100_000
 IPOPT_ROWS = 200  # that Ipopt starts from; it adds the others that turn out to matter
 
 
@@ -165,6 +167,11 @@ class UncertainSVR(IntervalRegressor):
             from robustreg.uncertain import ipopt
 
             ipopt.executable()
+        elif self.distance == "orthogonal" and (p := len(sample.table.shapes) - 1) > MAX_SEARCHED:
+            raise ValueError(
+                f"The certified search for the orthogonal distance takes at most {MAX_SEARCHED} "
+                f"predictors; got {p}. Use the vertical distance, or solver='ipopt'."
+            )
         setup, program = self._set_up(sample)
         if setup.problem.exact:
             return self._report(setup, Solution(*setup.narrowest, 0.0, 1, True))
@@ -195,7 +202,7 @@ class UncertainSVR(IntervalRegressor):
             "active": active,
             "outliers": ~kept & (setup.sample.w > 0),
         }
-        return Fit(coef, intercept, solution.n_iter, solution.converged, extras=extras)
+        return Fit(coef, intercept, solution.n_iter, bool(solution.converged), extras=extras)
 
     def adopt(self, fit: Fit) -> Self:
         super().adopt(replace(fit, converged=True))  # its own warning would give the wrong advice
@@ -226,6 +233,12 @@ class UncertainSVR(IntervalRegressor):
         from robustreg.uncertain import ipopt
 
         sample = self._sample(X, y, None)
+        check_values("pyomo_model", {"max_rows": max_rows}, {"max_rows": NONE | COUNT})
+        if min(max_rows or np.inf, len(sample.w)) > MAX_PYOMO_ROWS:
+            raise ValueError(
+                f"A Pyomo model takes at most {MAX_PYOMO_ROWS:,} rows. Set max_rows={IPOPT_ROWS}: "
+                "fit_pyomo adds the others that matter, and reaches the same answer."
+            )
         setup = self._set_up(sample)[0]
         model = ipopt.build(setup.problem, sample.table.names[:-1], max_rows)
         model._setup = setup
@@ -244,6 +257,7 @@ class UncertainSVR(IntervalRegressor):
 
         The table is indexed by alpha and epsilon. An infeasible pair has only `epsilon_min`.
         """
+        alphas: list[Any]
         alphas, epsilons = (
             list(given) if is_list_like(given) else [own if given is None else given]
             for given, own in ((alpha, self.alpha), (epsilon, self.epsilon))

@@ -66,11 +66,6 @@ def expected_size(Q):
     return integral(lambda u: abs(Q(u)), Q)
 
 
-def example(number):
-    data = getattr(rr.datasets, f"uncertain_example{number}")()
-    return rr.Uncertain.from_frame(data, ["x1", "x2"][:number]), rr.Uncertain.from_frame(data, "y")
-
-
 def intervals(seed, n, p, noise, width=0.5):
     """X, y, and the centres and half-widths of (x, y)."""
     rng = np.random.default_rng(seed)

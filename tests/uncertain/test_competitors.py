@@ -6,7 +6,8 @@ from sklearn.linear_model import QuantileRegressor
 from sklearn.utils.estimator_checks import check_estimator, check_regressors_train
 
 import robustreg as rr
-from tests.uncertain.oracles import combination, example, intervals, mixed
+from robustreg.simulation.studies import uncertain_data as example
+from tests.uncertain.oracles import combination, intervals, mixed
 
 ALL = [rr.UncertainSVR, rr.UncertainLeastSquares, rr.UncertainLAD, rr.CentreRange]
 
@@ -93,3 +94,11 @@ def test_scikit_learn_checks(method):
         expected = {"check_regressors_train": "It sets alpha=0.01, which must be refused."}
         check_regressors_train("UncertainSVR", IgnoresAlpha())
     check_estimator(method(), expected_failed_checks=expected, on_skip=None)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_lad_passes_over_the_kinks_of_tied_data(seed):
+    centres = np.round(intervals(seed, 5 + 2 * seed, 1 + seed % 7, noise=2)[2] / 3)
+    X, y = centres[:, :-1], centres[:, -1]
+    truth = np.abs(QuantileRegressor(alpha=0).fit(X, y).predict(X) - y).mean()
+    assert_allclose(rr.UncertainLAD().fit(X, y).objective_, truth, atol=1e-8)

@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 
 import robustreg as rr
+from robustreg.simulation.studies import uncertain_data as example
 from tests.uncertain.oracles import (
     brute_force,
     combination,
-    example,
     expected_size,
     integral,
     interval_objective,
@@ -293,3 +293,58 @@ def test_plot_draws_a_box_for_every_row():
         boxes = [c for c in figure.axes[0].collections if type(c).__name__ == "PolyCollection"]
         assert sum(len(c.get_paths()) for c in boxes) == 15
         assert all(panel.get_xlabel() and panel.get_ylabel() for panel in figure.axes)
+
+
+def test_the_study_sets_the_printed_tables_beside_the_optima():
+    tables = pd.concat([rr.studies.uncertain_table(number) for number in (1, 2)])
+    assert_allclose(tables["objective"], OPTIMA["global_objective"], rtol=1e-8)
+    assert_allclose(tables["printed_objective"], OPTIMA["printed_objective"], rtol=1e-8)
+    assert_allclose(tables["printed_Intercept"], OPTIMA["printed_b"])
+    assert (tables["excess"] > 0.1).sum() == 18
+    assert_allclose(rr.studies.uncertain_forecast()["radius"], [6.6857, 6.4507, 6.4507], atol=5e-5)
+
+
+def test_many_predictors_reach_the_optimum_after_cuts_are_dropped():
+    X, y, centres, radii = intervals(5, 600, 30, noise=0.3, width=1)
+    model = SVR(screen=False).fit(X, y)
+
+    def room(t):  # t holds the slopes' positive and negative parts, the intercept and the objective
+        c = centres @ np.r_[t[:30] - t[30:60], -1] + t[60]
+        h = radii @ np.r_[t[:30] + t[30:60], 1]
+        return t[61] - np.where(np.abs(c) >= h, np.abs(c), (c * c + h * h) / (2 * h))
+
+    rival = minimize(
+        lambda t: t[61],
+        np.r_[np.full(61, 0.1), 100],
+        bounds=[(0, None)] * 60 + [(None, None)] * 2,
+        constraints={"type": "ineq", "fun": room},
+        method="SLSQP",
+        options={"maxiter": 500, "ftol": 1e-10},
+    )
+    assert_allclose(model.objective_, rival.fun, rtol=1e-6)
+
+
+def test_a_rounded_response_loses_no_rows():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 2)), rng.choice([-1.0, 0, 1], 200, p=[0.15, 0.7, 0.15])
+    assert not SVR().fit(X, y).outliers_.any()
+
+
+def test_input_past_the_limits_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="at most 300 predictors"):
+        SVR().fit(rng.normal(size=(5, 301)), np.arange(5))
+    with pytest.raises(ValueError, match="at most 20 predictors"):
+        SVR(distance="orthogonal").fit(rng.normal(size=(50, 21)), np.arange(50))
+
+
+@pytest.mark.ipopt
+def test_a_huge_pyomo_model_is_refused():
+    with pytest.raises(ValueError, match="max_rows=200"):
+        SVR().pyomo_model(np.zeros((100_001, 1)), np.zeros(100_001))
+
+
+def test_misaligned_rows_are_refused():
+    X, y = example(1)
+    with pytest.raises(ValueError, match="row labels"):
+        SVR().fit(X, y[::-1])

@@ -8,6 +8,11 @@ from robustreg.simulation.studies.components import (
     tahir_ilyas_methods,
 )
 from robustreg.simulation.studies.twins import gupta_gupta, gupta_gupta_methods
+from robustreg.simulation.studies.uncertain import (
+    uncertain_data,
+    uncertain_forecast,
+    uncertain_table,
+)
 
 __all__ = [
     "gupta_gupta",
@@ -17,4 +22,7 @@ __all__ = [
     "tahir_ilyas_design",
     "tahir_ilyas_figures",
     "tahir_ilyas_methods",
+    "uncertain_data",
+    "uncertain_forecast",
+    "uncertain_table",
 ]
