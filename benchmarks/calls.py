@@ -44,7 +44,7 @@ def timed(call):
 
 
 def in_part(call, total, each):
-    """The time of `call(total)`, from as many repeats of about `each` seconds as the budget buys."""
+    """The time of `call(total)`, from the repeats of about `each` seconds that the budget buys."""
     count = int(np.clip(BUDGET / each, 2, total))
     seconds = timed(lambda: call(count))[0] * total / count
     return shown(seconds) + f" (from {count})" * (count < total)

@@ -71,7 +71,7 @@ def read_table(
         start = 0 if skip is not None else _header_position(top)
         if start:
             notes.append(f"The header of {path.name} is in row {top[start][0]}.")
-        names = [tidy(_text(cell)) for cell in top[start][1]]
+        names = [tidy(_text(cell)).replace("\n", " ") for cell in top[start][1]]
         if len(names) < 2 and re.search(r"[,;\t|]", names[0]) and not separator:
             raise ValueError("its columns could not be told apart. Give the separator.")
         body: Iterable[Row] = chain(top[start + 1 :], rows)

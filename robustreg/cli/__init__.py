@@ -38,6 +38,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if hasattr(error, "format_message"):  # the parser's errors
             _say("error", f"{error.format_message()} (see --help)")
             return 2
-        known = isinstance(error, ValueError | TypeError | OSError)
+        known = isinstance(error, ValueError | TypeError | AttributeError | OSError)
         _say("error", error if known else f"{type(error).__name__}: {error}")
         return 1

@@ -49,7 +49,7 @@ _DATE_FORMATS = [
     "%d %b %Y",
     "%d-%b-%Y",
 ]
-_TRUTHS = {"true": True, "false": False}
+TRUTHS = {"true": True, "false": False}
 _CODE = re.compile(r"0\d+")
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])u?u?id(?:$|[\W_]))|[a-z]I[dD]$")
 _ROW_NAME = re.compile(
@@ -149,9 +149,10 @@ def plain_numbers(texts: Sequence[str], decimal: str | None = None) -> Array | N
     if "NA" in joined or "" in texts:
         texts = ["nan" if text in ("", "NA") else text for text in texts]
     try:
-        return np.fromiter(map(float, texts), np.float64, len(texts))
+        numbers = np.fromiter(map(float, texts), np.float64, len(texts))
     except ValueError:
         return None
+    return None if "." not in joined and (numbers > 2**53).any() else numbers  # long keys
 
 
 def fitting_marks(texts: Sequence[str]) -> str:
@@ -239,8 +240,8 @@ def _as_dates(distinct: list[Any], name: str) -> Any:
 def _as_factor(codes: Any, distinct: list[Any]) -> pd.Categorical:
     # 2.0 and 2 are one level, as a gap in a column of whole numbers turns them into floats.
     distinct = [int(v) if isinstance(v, float) and v.is_integer() else v for v in distinct]
-    if all(str(v).lower() in _TRUTHS for v in distinct if v != ""):
-        distinct = [_TRUTHS.get(str(v).lower(), "") for v in distinct]
+    if all(str(v).lower() in TRUTHS for v in distinct if v != ""):
+        distinct = [TRUTHS.get(str(v).lower(), "") for v in distinct]
     levels = sorted(set(distinct) - {""}, key=_level_order)
     position = {level: k for k, level in enumerate(levels)}
     recode = np.array([position.get(v, -1) for v in distinct] + [-1])

@@ -11,7 +11,7 @@ import pandas as pd
 from formulaic import transforms
 
 from robustreg.estimators.methods import suggestion
-from robustreg.inference.columns import examples, read_factor
+from robustreg.inference.columns import TRUTHS, examples, read_factor, tidy
 from robustreg.inference.formula import Variable
 from robustreg.solvers.arrays import Array
 
@@ -172,6 +172,18 @@ def as_numbers(value: Any) -> Any:
     return value
 
 
+def _spelt_like(column: Any, values: Any) -> Any:
+    """Text in a comparison, read as the column's own text was."""
+    if not isinstance(values, str | list):
+        return np.asarray(values, dtype=object)
+    if isinstance(values, list):
+        return np.array([_spelt_like(column, value).item() for value in values], dtype=object)
+    if column.dtype.kind == "f":
+        raise ValueError(f"it compares numbers with the text {values!r}")
+    truth = pd.api.types.infer_dtype(column) == "boolean"
+    return np.array(TRUTHS.get(values.lower(), values) if truth else tidy(values), dtype=object)
+
+
 def _value(node: ast.expr, columns: list[Any], state: State) -> Any:
     def of(part: ast.expr) -> Any:
         return _value(part, columns, state)
@@ -184,7 +196,8 @@ def _value(node: ast.expr, columns: list[Any], state: State) -> Any:
         case ast.List(items) | ast.Tuple(items):
             return [of(item) for item in items]
         case ast.Compare(left, [ast.Eq() | ast.NotEq() | ast.In() as sign], [right]):
-            a, b = np.asarray(of(left)), np.asarray(of(right), dtype=object)
+            a = np.asarray(of(left))
+            b = _spelt_like(a, of(right))
             same = pd.Index(a).isin(b.ravel()) if isinstance(sign, ast.In) else a == b
             return ~same if isinstance(sign, ast.NotEq) else same
         case ast.Compare(left, [sign], [right]) | ast.BinOp(left, sign, right) if (

@@ -96,11 +96,12 @@ def test_odd_rows_are_not_taken_for_comments_or_quotes(read):
     assert found.name.tolist() == ["'t Hart", "#2", "Jones'", '5" pipe']
 
 
-@pytest.mark.parametrize(
-    "cells", [["-1.5", "2.25", "-3"], ["Oslo", "La Paz", "Rome"], ["2020-01-02"]]
-)
-def test_one_column(read, cells):
-    assert list(map(str, read("\n".join(["x", *cells])).x)) in (cells, ["-1.5", "2.25", "-3.0"])
+def test_one_column(read):
+    assert read("x\n-1.5\n2.25\n-3\n").x.tolist() == [-1.5, 2.25, -3]
+    assert read("x\n2020-01-02\n").x.tolist() == ["2020-01-02"]
+    with pytest.raises(ValueError, match="give the separator"):
+        read("x\nOslo\nLa Paz\nRome\n")
+    assert read("x\nOslo\nLa Paz\n", separator=",").x.tolist() == ["Oslo", "La Paz"]
 
 
 def test_a_name_is_neither_a_pattern_nor_an_address(tmp_path):
@@ -122,6 +123,7 @@ def test_other_columns_settle_a_doubtful_mark(read):
 def test_codes_stay_text(read):
     found = read("zip,week,y\n02134,2020_01,1\n10001,2020_02,2\n")
     assert found.iloc[0].tolist() == ["02134", "2020_01", 1]
+    assert read("key,y\n12345678901234567890,1\n12345678901234567891,2\n").key.is_unique
 
 
 def test_missing_values(read):

@@ -148,3 +148,10 @@ def test_spellings_of_one_level():
     assert list(read(["TRUE", "false", "True"]).values.categories) == [False, True]
     assert len(read(["São Paulo", "Sa\u0303o\xa0Paulo"]).values.categories) == 1
     assert "both 'Male' and 'male'" in read(["male", "Male", "female"]).note
+
+
+def test_text_in_a_comparison_is_read_like_the_column():
+    data = {"y": [1, 2, 4], "b": ["TRUE", "FALSE", "TRUE"], "v": ["1", "2", "3"]}
+    assert build_design("y ~ I(b == 'TRUE')", data).X.ravel().tolist() == [1, 0, 1]
+    with pytest.raises(ValueError, match="compares numbers with the text '2'"):
+        build_design("y ~ I(v == '2')", data)
