@@ -11,6 +11,7 @@ from robustreg.simulation.designs.linear import draw_collinear
 # (n, p, rho). The estimator's constants were chosen on the first list, with other seeds.
 TUNED = [(50, 5, 0.9), (100, 15, 0.9), (100, 15, 0.99), (300, 25, 0.8)]
 FRESH = [(60, 6, 0.9), (120, 12, 0.95), (130, 18, 0.99), (250, 22, 0.8)]
+WIDE = [(45, 70, 0.9), (70, 200, 0.8)]
 SLOPES = ["top", "random", "sparse", "last"]
 COVARIANCES = ["equicorrelated", "ar1", "factor"]
 ERROR_SDS = {"normal": 1.0, "t3": 3**0.5, "lognormal": 2.161, "heteroscedastic": np.exp(0.25)}
@@ -23,18 +24,20 @@ CONTAMINATIONS = {
 }
 
 
-def settings(sizes):
+def settings(sizes, widened):
     """Each size with normal errors and equal correlations, and with each law of the errors and
     one other covariance in turn."""
     found = [(*size, "equicorrelated", "normal") for size in sizes]
-    for (i, size), (j, errors) in product(enumerate(sizes), enumerate(ERROR_SDS)):
+    for (i, size), (j, errors) in product(
+        enumerate(sizes), enumerate(ERROR_SDS if widened else ())
+    ):
         found.append((*size, COVARIANCES[(i + j) % 3 if j else 1 + i % 2], errors))
     return found
 
 
-def draws(sizes, count, seed, slopes=SLOPES, n_test=0):
+def draws(sizes, count, seed, slopes=SLOPES, n_test=0, widened=True):
     """The labels and data of `count` draws in each cell. New responses are never outliers."""
-    cells = product(settings(sizes), slopes, CONTAMINATIONS)
+    cells = product(settings(sizes, widened), slopes, CONTAMINATIONS)
     for cell, ((n, p, rho, covariance, errors), pattern, kind) in enumerate(cells):
         labels = {"cell": cell, "n": n, "p": p, "covariance": covariance, "errors": errors}
         labels |= {"slopes": pattern, "outliers": kind}
@@ -45,6 +48,11 @@ def draws(sizes, count, seed, slopes=SLOPES, n_test=0):
                 factors["magnitude"] = rng.uniform(5, 8) * ERROR_SDS[errors]
             draw = draw_collinear(rng, n, p, rho, slopes=pattern, n_test=n_test, **factors)
             yield labels, draw, rng
+
+
+def wide_draws(count, seed, n_test=0):
+    """The same with p > n, where lmrob has no fit and the last eigenvector carries no signal."""
+    return draws(WIDE, count, seed, SLOPES[:3], n_test)
 
 
 def lmrob(X, y, **options):

@@ -12,16 +12,18 @@ from robustreg.solvers.adaptive import Solution, solve
 from robustreg.solvers.arrays import Array, Indices
 from robustreg.solvers.concentration import as_counts
 
+# The distinct rows of positive weight, their frequencies, and the solution on them.
+Solved = tuple[Indices, Array, Solution]
 
-def solve_distinct(X: Array, y: Array, w: Array, shrink: bool) -> tuple[Indices, Array, Solution]:
-    """The distinct rows of positive weight, their frequencies, and the solution on them."""
+
+def solve_distinct(X: Array, y: Array, w: Array, shrink: bool) -> Solved:
     rows, merged = merge_rows(X, y, w)
     merged = as_counts(merged)
     return rows, merged, solve(X[rows], y[rows], merged, shrink)
 
 
-def _fit(X: Array, y: Array, w: Array, groups: Indices | None, shrink: bool) -> Fit:
-    rows, _, solution = solve_distinct(X, y, w, shrink)
+def _as_fit(X: Array, y: Array, w: Array, solved: Solved) -> Fit:
+    rows, _, solution = solved
     weights, outliers = np.zeros(len(y)), np.zeros(len(y), dtype=bool)
     weights[rows], outliers[rows] = solution.trust * solution.soft, solution.trust < 0.5
     copies = w > 0
@@ -43,8 +45,46 @@ def _fit(X: Array, y: Array, w: Array, groups: Indices | None, shrink: bool) -> 
     return Fit(coefficients[1:], float(coefficients[0]), extras=extras)
 
 
+def _fit(X: Array, y: Array, w: Array, groups: Indices | None, shrink: bool) -> Fit:
+    return _as_fit(X, y, w, solve_distinct(X, y, w, shrink))
+
+
 class AdaptiveRegressor(Regressor):
-    """Linear regression that resists outliers and shrinks only as far as the data support."""
+    """Linear regression that resists outliers and shrinks only as far as the data support.
+
+    It finds the rows that follow the majority's plane, weighs them to suit the tails and variances
+    of their errors, and averages ridge-like, principal-component and sparse fits by their evidence.
+    Nothing is tuned or random. When n is large against p, over 40% of the rows may be outliers in
+    y, in X or in both. X may hold dummies, collinear columns, and more columns than rows.
+
+    Parameters
+    ----------
+    shrink : bool
+        False gives weighted least squares with the same row weights.
+    standardize : bool
+        Accepted like every estimator's. The method has no constant in the units of the data, so
+        both values give the same fit.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        In the units of the data.
+    weights_ : array of shape (n,)
+        Robustness weights, from 0 (ignored) to 1.
+    outliers_ : boolean array of shape (n,)
+    scale_ : float
+        SD of the other rows' errors; 0 if they lie on the fit.
+    edf_ : float
+        Effective number of coefficients, with the intercept.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> stars = rr.datasets.starsCYG()
+    >>> model = rr.AdaptiveRegressor().fit(stars[["log.Te"]], stars["log.light"])
+    >>> bool(model.coef_[0] > 0), bool(model.outliers_[[10, 19, 29, 33]].all())
+    (True, True)
+    """
 
     _rules: ClassVar[dict[str, Rule]] = {"shrink": BOOLEAN, "standardize": BOOLEAN}
 
@@ -54,3 +94,9 @@ class AdaptiveRegressor(Regressor):
 
     def _fitter(self) -> Fitter:
         return partial(_fit, shrink=bool(self.shrink))
+
+    def solved(self, X: Array, y: Array, w: Array) -> tuple[Fit, Solved]:
+        """The array-level fit, with the working state from which its intervals follow."""
+        self.fitter()
+        solved = solve_distinct(X, y, w, bool(self.shrink))
+        return _as_fit(X, y, w, solved), solved

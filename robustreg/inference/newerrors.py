@@ -9,6 +9,7 @@ from robustreg.solvers.arrays import Array
 from robustreg.solvers.weighted import quantile
 
 FENCE = 2.9
+TAIL = 0.07  # more distrusted rows than this share are a group of their own, not a tail
 
 
 class NewErrors:
@@ -20,15 +21,16 @@ class NewErrors:
     """
 
     def __init__(self, errors: Array, w: Array, trust: Array, df: float) -> None:
-        inside = trust >= 0.5
+        inside, room = trust >= 0.5, TAIL * (w @ trust) + 2
         for _ in range(10):
             low, centre, high = (quantile(errors[inside], w[inside], q) for q in (0.1, 0.5, 0.9))
             near = (errors >= centre - FENCE * (centre - low)) & (
                 errors <= centre + FENCE * (high - centre)
             )
-            if not (near & ~inside).any():
+            if not (near & ~inside).any() or w @ (near & (trust < 0.5)) > room:
                 break
             inside |= near
+        self.inside = inside
         self.errors, self.w, self.df = errors[inside], w[inside], df
 
     def reach(self, level: float) -> tuple[float, float]:

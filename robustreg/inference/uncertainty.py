@@ -11,15 +11,17 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtrit
 
-from robustreg.estimators.adaptive import solve_distinct
+from robustreg.estimators.adaptive import Solved, solve_distinct
 from robustreg.estimators.base import Fit
 from robustreg.inference.newerrors import NewErrors
 from robustreg.solvers.adaptive import Solution
 from robustreg.solvers.arrays import Array, Mask
+from robustreg.solvers.weighted import median
+from robustreg.solvers.weighting import skewness
 
 # The share of V + gap gap' in the shrunken fit's error matrix. The posterior alone covers on
 # average, but too seldom for a slope that is large and poorly determined.
-CAUTION = 0.55
+CAUTION = 0.3
 SANDWICH_ROWS = 50  # at this many rows, the sandwich and the equal-variance matrix count alike
 EXACT = "The fit is exact, so the data say nothing about the size of its errors."
 SATURATED = (
@@ -122,20 +124,33 @@ def _sandwich(solution: Solution, basis: Array, w: Array, df: float) -> Array:
     return cov * (1 + abs(crowd))
 
 
-def _without_false_signs(
-    matrix: Array, cov: Array, rows: Array, slopes: Array, gap: Array
-) -> Array:
-    """Widen the matrix until no slope is more significant than it is in the reference.
+def _tail_bias(solution: Solution, basis: Array, w: Array, inside: Mask) -> Array:
+    """How far the reference would move if the distrusted end of a skewed tail counted in full.
 
-    A prior can lend a null slope the sign of its neighbours; the data alone must bear out a test.
+    A small sample shows little of its tail, so there the errors' skewness stands in.
+    """
+    u, v, errors = w * solution.trust, w * inside, np.where(inside, solution.errors, 0.0)
+    count = u.sum()
+    lean, tail = abs(v @ errors / v.sum() - median(errors, v)), abs((w - u) @ errors) / count
+    shift = skewness(errors, v) * min(tail + lean * 14 / np.sqrt(count + 50), 1.2 * lean)
+    return shift * ((u * solution.soft * np.sqrt(solution.precision)) @ basis)
+
+
+def _guard_slopes(matrix: Array, cov: Array, rows: Array, slopes: Array, gap: Array) -> Array:
+    """Widen the matrix where a prior may mislead about single slopes.
+
+    No slope may be more significant than it is in the reference, since a prior can lend a null
+    slope the sign of its neighbours. One that stands out there gets its whole variance and bias.
     `rows` turn orthonormal coordinates into slopes.
     """
-    pulls = rows @ cov
-    variances = np.einsum("ij,ij->i", pulls, rows)
-    variances[variances <= 0] = np.inf
-    z = np.maximum(np.abs(slopes - rows @ gap) / np.sqrt(variances), 1.6)
-    short = np.maximum((slopes / z) ** 2 - np.einsum("ij,ij->i", rows @ matrix, rows), 0)
-    pulls *= (np.sqrt(short) / variances)[:, None]
+    pulls, gaps = rows @ cov, rows @ gap
+    variances = np.maximum(np.einsum("ij,ij->i", pulls, rows), 0)
+    divisors = np.where(variances > 0, variances, np.inf)
+    z = np.abs(slopes - gaps) / np.sqrt(divisors)
+    prominence = (z + 0.9 - np.sqrt(2 * np.log(len(z)))).clip(0, 1)
+    needed = np.maximum((slopes / z.clip(1.6)) ** 2, prominence * (variances + gaps**2))
+    short = np.maximum(needed - np.einsum("ij,ij->i", rows @ matrix, rows), 0)
+    pulls *= (np.sqrt(short) / divisors)[:, None]
     return matrix + pulls.T @ pulls
 
 
@@ -151,7 +166,9 @@ def _estimable(solution: Solution, X: Array, basis: Array, root: Array, u: Array
     return misses * np.r_[1 / (1 + np.abs(layout.centre) @ (1 / spread)), spread] < 1e-6
 
 
-def uncertainty(fit: Fit, X: Array, y: Array, w: Array) -> Uncertainty:
+def uncertainty(
+    fit: Fit, X: Array, y: Array, w: Array, solved: Solved | None = None
+) -> Uncertainty:
     """The uncertainty of any linear fit to these rows, as an estimate of the majority's plane.
 
     Parameters
@@ -160,10 +177,12 @@ def uncertainty(fit: Fit, X: Array, y: Array, w: Array) -> Uncertainty:
         A fit with coefficients, by any method.
     X, y, w : arrays
         What it was fitted to; `w` holds frequencies.
+    solved : optional
+        What `AdaptiveRegressor.solved` returned for these rows, to save solving again.
     """
     if fit.coef is None:
         raise ValueError("Only a linear fit has an error matrix.")
-    rows, w, solution = solve_distinct(X, y, w, True)
+    rows, w, solution = solved or solve_distinct(X, y, w, True)
     layout, average, X = solution.layout, solution.average, X[rows]
     scale, nothing = solution.scale * layout.y_unit, np.zeros(X.shape[1] + 1, dtype=bool)
     if average.exact:
@@ -182,11 +201,15 @@ def uncertainty(fit: Fit, X: Array, y: Array, w: Array) -> Uncertainty:
     gap = (u * solution.soft * (fitted - reference)) @ basis
     cov = _sandwich(solution, basis, w, df)
     matrix = cov + np.outer(gap, gap)
-    own = layout.coefficients(solution.theta)[1:]
-    if np.array_equal(own, fit.coef):
+    if np.array_equal(layout.coefficients(solution.theta)[1:], fit.coef):
         half = _square_root(cov)
         matrix = CAUTION * matrix + (1 - CAUTION) * half @ posterior @ half
-        matrix = _without_false_signs(matrix, cov, layout.lift(root)[1:], own, gap)
-    estimable = _estimable(solution, X, basis, root, u * solution.soft)
     new = NewErrors(solution.errors, w, solution.trust, df)
+    tail = _tail_bias(solution, basis, w, new.inside)
+    matrix += np.outer(tail, tail)
+    matrix = _guard_slopes(matrix, cov, layout.lift(root)[1:], fit.coef, gap)
+    if solution.doubt is not None:
+        doubt = (u * solution.soft * (layout.D[:, :-1] @ solution.doubt)) @ basis
+        matrix += np.outer(doubt, doubt)
+    estimable = _estimable(solution, X, basis, root, u * solution.soft)
     return Uncertainty(df, scale, estimable, "", fit, solution, root @ _square_root(matrix), new)

@@ -23,6 +23,7 @@ class Solution:
     A row's weight in the fit is its frequency, times `trust` (0 for an outlier), times `soft`
     (below 1 under heavy tails), times `precision` (1 unless the variance has a `trend`).
     `errors` are the studentised errors, evened by the trend; `scale` is the SD of the trusted ones.
+    `doubt` is that of the `Screen`.
     """
 
     layout: Layout
@@ -34,6 +35,7 @@ class Solution:
     trend: Trend | None
     errors: Array
     scale: float
+    doubt: Array | None
 
 
 def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
@@ -46,7 +48,7 @@ def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
     floor = scale_floor(D[:, -1], w)
     tall = n >= ROWS_PER_SLOPE * slopes + n_free and slopes <= MAX_SEARCHED
     screen = (screen_tall if tall else screen_wide)(layout, unit, floor)
-    trusted = trust(screen, unit)
+    trusted, doubt = trust(screen, unit), screen.doubt
     soft = precision = np.ones(n)
     trend, inflation, skew = None, 1.0, 0.0
     if tall and screen.df >= 10 and screen.scale > 3 * floor and not tied_share(D[:, -1], w):
@@ -69,4 +71,6 @@ def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
     df = count - average.edf if tall else count * (1 - average.edf / (unit @ trusted))
     scale = sqrt(u @ (residuals - shift) ** 2 / max(df, 0.5))
     scale *= not average.exact
-    return Solution(layout, average, theta, trusted, soft, precision, trend, screen.errors, scale)
+    return Solution(
+        layout, average, theta, trusted, soft, precision, trend, screen.errors, scale, doubt
+    )

@@ -15,7 +15,16 @@ from robustreg.solvers.concentration import (
 )
 from robustreg.solvers.layout import Layout
 from robustreg.solvers.remote import far_cluster, ordinary, wild_rows
-from robustreg.solvers.subsets import CUT, RIDGE, TIES, concentrate, select, settle, studentize, whitener
+from robustreg.solvers.subsets import (
+    CUT,
+    RIDGE,
+    TIES,
+    concentrate,
+    select,
+    settle,
+    studentize,
+    whitener,
+)
 
 RESOLUTION = 1e-8  # the least scale, relative to the spread of y, that the search can tell from 0
 DOUBT = 2.0  # scales of error that suffice against a row whose predictors look miscoded
@@ -23,18 +32,28 @@ DOUBT = 2.0  # scales of error that suffice against a row whose predictors look 
 
 @dataclass(slots=True)
 class Screen:
-    """Weights of the kept rows, every row's studentised error, their scale, and the cost."""
+    """Weights of the kept rows, every row's studentised error, their scale, and the cost.
+
+    `doubt` is how far the coefficients may be off because a suspect cluster was kept.
+    """
 
     kept: Array
     errors: Array
     scale: float
     df: float
     cost: float
+    doubt: Array | None = None
 
 
 def settled(D: Array, w: Array, start: Mask, boost: float, floor: float) -> Screen:
     kept = w * start
     return Screen(kept, *settle(D, w, kept, boost, floor))
+
+
+def plane(D: Array, u: Array) -> Array:
+    """Weighted least-squares coefficients of the last column on the others."""
+    T = whitener(D, u, RIDGE)
+    return -T[-1, :-1] / T[-1, -1]
 
 
 def _better(best: Screen, other: Screen, w: Array) -> Screen:
@@ -127,8 +146,8 @@ def _ban(D: Array, w: Array, banned: Mask, bulk: Screen, floor: float) -> Screen
 def _judge_cluster(layout: Layout, w: Array, cluster: Mask, best: Screen, floor: float) -> Screen:
     """Judge a far cluster by the other rows alone, since it can bend the fit to itself cheaply.
 
-    A cluster with ordinary responses is more often a real group than an error, so it takes more
-    evidence, unless it is so remote that its predictors must be wrong.
+    A large cluster with ordinary responses is more often a real group than an error, so it takes
+    more evidence, unless it is so remote that its predictors must be wrong.
     """
     D = layout.D
     bulk = _without(D, w, cluster, best, floor)
@@ -140,13 +159,15 @@ def _judge_cluster(layout: Layout, w: Array, cluster: Mask, best: Screen, floor:
         average = Average(D, layout.n_free, bulk.kept, bulk.kept.sum())
         raw = np.abs(D[cluster, -1] - D[cluster, :-1] @ average.theta) / bulk.scale
         leverages = average.leverages(D[cluster])
-        size[cluster] = raw / np.sqrt(1 + leverages)
-        typical = select(size[cluster], u, 0.5)
-        if u @ ordinary(D[:, -1], bulk.kept)[cluster] < u.sum() / 2:
-            bar = 2.8
-        else:
-            bar = DOUBT if select(leverages, u, 0.5) > 100 else 6.0
-        if typical < bar or select(raw, u, 0.5) < 6.5:
+        size[cluster] = np.maximum(size[cluster], raw / np.sqrt(1 + leverages))
+        typical, bar = select(size[cluster], u, 0.5), 3.0
+        if u @ ordinary(D[:, -1], bulk.kept)[cluster] > u.sum() / 2:
+            remote = select(leverages, u, 0.5) > 100
+            bar = DOUBT if remote else 3.3 + 20 * max(u.sum() / w.sum() - 0.17, 0.0)
+        if typical < min(bar, 6.0) or select(raw, u, 0.5) < 6.5:
+            if typical > 1.5:
+                change = plane(D, bulk.kept) - plane(D, best.kept)
+                best.doubt = min((typical - 1.5) / 2, 0.6) * change
             return best
     return _ban(D, w, cluster & (size > min(typical / 2, 4.0)), bulk, floor)
 

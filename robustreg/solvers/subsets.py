@@ -221,7 +221,9 @@ def settle(
         second += u[i] * Z[i, -1] ** 2
     mass = total - lost + 1e-300
     slopes, signal = max(mass - df - 1, 0.0), (second - first * first / mass - rss) / mass
-    cost = (df + lost) * np.log(scale) + slopes * np.log(max(signal, scale**2 * slopes / mass) + 1e-300) / 2
+    cost = (df + lost) * np.log(scale) + slopes * np.log(
+        max(signal, scale**2 * slopes / mass) + 1e-300
+    ) / 2
     if lost > 0:
         centre, squares, scattered = select(t, out, np.float64(0.5)), 0.0, 0.0
         for i in range(n):

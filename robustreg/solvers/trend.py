@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import chdtri
 
 from robustreg.solvers.arrays import Array
-from robustreg.solvers.inliers import RESOLUTION, Screen, settled
+from robustreg.solvers.inliers import RESOLUTION, Screen, plane, settled
 from robustreg.solvers.layout import Layout
-from robustreg.solvers.subsets import RIDGE, select, whitener
+from robustreg.solvers.subsets import select
 from robustreg.solvers.weighting import trust
 
 REACH = 2.5  # SDs of a driver beyond which a linear trend is flat
@@ -68,8 +68,7 @@ def _drift(values: Array, size: Array, u: Array) -> tuple[Array, Array]:
 def _find_driver(layout: Layout, screen: Screen, size: Array, u: Array) -> Driver | None:
     """The fit or the column along which the errors clearly grow, if there is one."""
     D = layout.D
-    T = whitener(D, screen.kept, RIDGE)
-    direction = -T[-1, :-1] / T[-1, -1]
+    direction = plane(D, screen.kept)
     fitted = D[:, :-1] @ direction
     centre = u @ fitted / u.sum()
     fitted -= centre
