@@ -15,7 +15,7 @@ endif
 .PHONY: demo test vignettes benchmarks
 
 demo: .venv/ready
-	.venv/bin/python examples/demo.py $(OUTPUT)
+	.venv/bin/python examples/demo.py 100 "$(OUTPUT)"
 
 test: $(ENV)/ready
 	$(RUN) ruff check .

@@ -18,7 +18,7 @@ PACKAGES = ("e1071", "pls", "robustbase", "ldr")
 
 _INSTALL_R = (
     "Install it with `conda install -c conda-forge r-base rpy2 r-e1071 r-pls r-robustbase` and "
-    "activate that environment, or install R and run `pip install 'robustreg[r]'`."
+    "activate that environment, or install R and run `pip install rpy2`."
 )
 _INSTALL_LDR = (
     "It has left CRAN. In R, run install.packages('remotes'); "

@@ -16,7 +16,7 @@ def cells(markup):
 
 
 def test_html_and_markdown_read_back_as_typed():
-    frame = pd.DataFrame({label: LABELS for label in LABELS}, index=LABELS)
+    frame = pd.DataFrame(dict.fromkeys(LABELS, LABELS), index=LABELS)
     expected = [["", *LABELS], *([label] * (len(LABELS) + 1) for label in LABELS)]
     assert cells(to_html(frame)) == expected
     parser = MarkdownIt().enable(["table", "strikethrough"])
