@@ -54,7 +54,7 @@ def linear_space(X: Array, w: Array) -> Space:
 
 
 def _n_varying(X: Array, w: Array) -> int:
-    return max(int((X != X[w.argmax()])[w > 0].any(axis=0).sum()), 1)
+    return max(int((X[w.argmax()] != X)[w > 0].any(axis=0).sum()), 1)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -7,30 +7,18 @@ from scipy.special import stdtrit
 
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.weighted import quantile
-
-FENCE = 2.9
-TAIL = 0.07  # more distrusted rows than this share are a group of their own, not a tail
+from robustreg.solvers.weighting import within_tails
 
 
 class NewErrors:
     """The errors that belong to the bulk's distribution, long tails included.
 
     A fit may distrust the far end of a skewed or heavy tail, but new responses will still come
-    from there. So each side is followed outwards for as long as it has no gap: up to `FENCE` times
-    its own outer decile, which is 3.7 SDs for normal errors.
+    from there.
     """
 
     def __init__(self, errors: Array, w: Array, trust: Array, df: float) -> None:
-        inside, room = trust >= 0.5, TAIL * (w @ trust) + 2
-        for _ in range(10):
-            low, centre, high = (quantile(errors[inside], w[inside], q) for q in (0.1, 0.5, 0.9))
-            near = (errors >= centre - FENCE * (centre - low)) & (
-                errors <= centre + FENCE * (high - centre)
-            )
-            if not (near & ~inside).any() or w @ (near & (trust < 0.5)) > room:
-                break
-            inside |= near
-        self.inside = inside
+        self.inside = inside = within_tails(errors, w, trust)
         self.errors, self.w, self.df = errors[inside], w[inside], df
 
     def reach(self, level: float) -> tuple[float, float]:

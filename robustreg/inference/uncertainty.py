@@ -201,7 +201,8 @@ def uncertainty(
     gap = (u * solution.soft * (fitted - reference)) @ basis
     cov = _sandwich(solution, basis, w, df)
     matrix = cov + np.outer(gap, gap)
-    if np.array_equal(layout.coefficients(solution.theta)[1:], fit.coef):
+    shrunk = average.theta is not average.unshrunk
+    if shrunk and np.array_equal(layout.coefficients(solution.theta)[1:], fit.coef):
         half = _square_root(cov)
         matrix = CAUTION * matrix + (1 - CAUTION) * half @ posterior @ half
     new = NewErrors(solution.errors, w, solution.trust, df)

@@ -10,7 +10,7 @@ from robustreg.solvers.averaging import Average
 from robustreg.solvers.inliers import scale_floor, screen_tall, screen_wide, tied_share
 from robustreg.solvers.layout import Layout
 from robustreg.solvers.trend import Trend, find_trend
-from robustreg.solvers.weighting import level, skewness, soften, trust
+from robustreg.solvers.weighting import level, skewness, soften, trust, within_tails
 
 ROWS_PER_SLOPE = 2  # with fewer, a trimmed fit nearly interpolates its rows
 MAX_SEARCHED = 150  # slopes; the trimmed search costs their cube
@@ -61,6 +61,8 @@ def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
         # Soft weights follow the mode, whose slopes are not the mean's if skewed errors also grow.
         if trend is None or skew < 0.7:
             soft, inflation = soften(evened, unit * trusted, screen)
+        if skew and (trend is not None or soft.min() < 1):  # a long tail is good data
+            trusted = np.maximum(trusted, skew * within_tails(screen.errors, unit, trusted))
     u, count = w * trusted * precision, w @ trusted
     # Where rows are scarce, their copies must not make a near interpolation look exact.
     average = Average(D, n_free, u * soft, count if tall else unit @ trusted, inflation, shrink)

@@ -182,6 +182,17 @@ def _judge_wild(D: Array, w: Array, wild: Mask, best: Screen, floor: float) -> S
     return _ban(D, w, banned | earlier, bulk, floor) if banned.any() else best
 
 
+def _judge_far(D: Array, w: Array, far: Mask, best: Screen, floor: float) -> Screen:
+    """Where most far rows are bad, their own leverage must not excuse the others' residuals."""
+    if not (far & (best.kept > 0)).any() or w @ (far & (best.kept == 0)) <= max(w @ far / 2, 3):
+        return best
+    bulk = _without(D, w, far, best, floor)
+    if bulk is None:
+        return best
+    raw = np.abs(D[:, -1] - D[:, :-1] @ plane(D, bulk.kept))
+    return _ban(D, w, far & (raw > 6.5 * bulk.scale) | np.isinf(best.errors), bulk, floor)
+
+
 def screen_tall(layout: Layout, w: Array, floor: float) -> Screen:
     """Screen by least trimmed squares, for designs with several rows per column."""
     D = layout.D
@@ -199,8 +210,12 @@ def screen_tall(layout: Layout, w: Array, floor: float) -> Screen:
             other = settled(D, w, start, 1.0, floor)
             fuller = other.kept.sum() > best.kept.sum() + 1e-9 and other.scale < 1.2 * best.scale
             best = other if fuller else _better(best, other, w)
-    if squared is not None and (cluster := far_cluster(squared, w)).any():
-        best = _judge_cluster(layout, w, cluster, best, floor)
+    if squared is None:
+        return best
+    if (far := far_rows(squared, w, 3.0)).any():
+        if (cluster := far_cluster(squared, far, w)).any():
+            best = _judge_cluster(layout, w, cluster, best, floor)
+        best = _judge_far(D, w, far, best, floor)
     if (wild := wild_rows(D, layout.continuous, w)).any():
         best = _judge_wild(D, w, wild, best, floor)
     return best
@@ -214,7 +229,8 @@ def screen_wide(layout: Layout, w: Array, floor: float) -> Screen:
     cluster = np.zeros(len(w), dtype=bool)
     if layout.continuous.any():
         squared = squared_distances(D.compress(layout.continuous, axis=1), w)
-        near, cluster = ~far_rows(squared, w, 3.0), far_cluster(squared, w)
+        near = ~far_rows(squared, w, 3.0)
+        cluster = far_cluster(squared, ~near, w)
         kept = near & (size <= max(select(size, w * near, 0.55) * TIES, 2 * floor))
     wild = wild_rows(D, layout.continuous, w)
     wild &= ordinary(D[:, -1], w * ~wild)

@@ -3,15 +3,13 @@
 import numpy as np
 
 from robustreg.solvers.arrays import Array, Mask
-from robustreg.solvers.concentration import far_rows
 from robustreg.solvers.subsets import select
 
 WILD = 10.0  # robust SDs within which no value is wild
 
 
-def far_cluster(squared: Array, w: Array) -> Mask:
+def far_cluster(squared: Array, far: Mask, w: Array) -> Mask:
     """The rows far from the bulk of X, if they lie at one distance rather than along a tail."""
-    far = far_rows(squared, w, 3.0)
     mass = w @ far
     if np.count_nonzero(far) >= 4 and mass >= 0.03 * w.sum():
         typical = select(squared, w * far, 0.5)

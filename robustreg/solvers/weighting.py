@@ -4,12 +4,14 @@ from math import sqrt
 
 import numpy as np
 
-from robustreg.solvers.arrays import Array
+from robustreg.solvers.arrays import Array, Mask
 from robustreg.solvers.inliers import Screen
 from robustreg.solvers.subsets import RIDGE, select, studentize, whitener
 from robustreg.solvers.weighted import MAD_TO_SD, bisquare
 
 SOFTNESS = np.array([0.0, 0.1, 0.3, 0.8, 2.0, 5.0])
+FENCE = 2.9
+TAIL = 0.07  # more distrusted rows than this share are a group of their own, not a tail
 
 
 def trust(screen: Screen, w: Array) -> Array:
@@ -29,6 +31,24 @@ def trust(screen: Screen, w: Array) -> Array:
     edge = (3.9 - 0.9 * crowd + 2 * tail) * (1 + (1 - 0.6 * crowd) * (3.5 / df + 14 / df**2))
     ramp = np.minimum(np.maximum((edge - size) / (0.3 * edge) + 0.5, 0), 1)
     return ramp * ramp * (3 - 2 * ramp)
+
+
+def within_tails(errors: Array, w: Array, trusted: Array) -> Mask:
+    """The trusted rows, and those that continue their tails.
+
+    Each side is followed outwards to `FENCE` times its own outer decile: 3.7 SDs for normal errors.
+    """
+    inside, room = trusted >= 0.5, TAIL * (w @ trusted) + 2
+    for _ in range(10):
+        if inside.all():
+            break
+        low, centre, high = (select(errors, w * inside, q) for q in (0.1, 0.5, 0.9))
+        near = errors >= centre - FENCE * (centre - low)
+        near &= errors <= centre + FENCE * (high - centre)
+        if not (near & ~inside).any() or w @ (near & (trusted < 0.5)) > room:
+            break
+        inside |= near
+    return inside
 
 
 def soften(D: Array, u: Array, screen: Screen) -> tuple[Array, float]:
@@ -78,7 +98,9 @@ def level(residuals: Array, u: Array, heavy: float) -> float:
     if not heavy:
         return mean
     centre = select(residuals, u, 0.5)
-    scale = 0.93 * MAD_TO_SD * select(np.abs(residuals - centre), u, 0.5) + 1e-300
+    scale = 0.93 * MAD_TO_SD * select(np.abs(residuals - centre), u, 0.5)
+    if not scale:
+        return mean
     for _ in range(3):
         v = u * bisquare((residuals - centre) / scale)
         centre = v @ residuals / v.sum()

@@ -1,0 +1,110 @@
+"""Default intervals cover, and reduce to the classical ones where those are right."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+import robustreg as rr
+from benchmarks.adaptive_coverage import frame, inside, score_result
+from robustreg.inference.newerrors import NewErrors
+from robustreg.inference.uncertainty import uncertainty
+from robustreg.simulation.designs.linear import draw_collinear
+
+
+@pytest.mark.parametrize("share", [0, 0.15])
+@pytest.mark.parametrize("slopes", ["top", "random", "sparse", "last"])
+def test_coverage(slopes, share):
+    """The bounds are 92% less two standard errors for what has one trial a draw."""
+    scores = []
+    for seed in range(80):
+        rng = np.random.default_rng(seed)
+        draw = draw_collinear(rng, 80, 8, 0.9, share, slopes=slopes, outliers="shift", n_test=20)
+        result = rr.fit("y ~ .", frame(draw.X, y=draw.y))
+        scores.append(score_result(result, draw, draw.y_test + rng.normal(size=20)))
+    covered = pd.DataFrame(scores).mean()
+    assert covered[["slopes", "mean", "new response"]].min() >= 0.92
+    assert covered[["largest slope", "intercept"]].min() >= 0.86
+    assert covered["new responses"] < 4.6  # 3.92 if the plane and the SD were known
+
+
+def test_a_large_clean_sample_gives_the_classical_intervals():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 3)) + rng.normal(size=(5000, 1))
+    y = X @ [1, -2, 3] + rng.normal(size=5000)
+    result, classical = rr.fit("y ~ .", frame(X, y=y)), sm.OLS(y, sm.add_constant(X)).fit()
+    assert_allclose(result.bse, classical.bse, rtol=0.06)
+    expected = classical.get_prediction(sm.add_constant(X[:5])).conf_int(obs=True)
+    assert_allclose(result.predict(frame(X[:5]), "prediction").iloc[:, 1:], expected, atol=0.03)
+
+
+def test_a_biased_method_has_intervals_that_reach_the_truth():
+    draw = draw_collinear(np.random.default_rng(0), 400, 5, 0.8, slopes="sparse")
+    result = rr.fit("y ~ .", frame(draw.X, y=draw.y), "pcr", n_components=1)
+    assert np.abs(result.params.iloc[1:] - draw.coef).max() > 1
+    assert inside(result.conf_int(), np.r_[0, draw.coef]).all()
+
+
+@pytest.mark.parametrize("method", ["adaptive", "ridge"])
+def test_a_null_slope_does_not_borrow_significance_from_its_neighbours(method):
+    pvalues = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(100, 1)) + 0.3 * rng.normal(size=(100, 10))
+        y = X[:, 1:].sum(axis=1) / 4 + rng.normal(size=100)
+        pvalues.append(rr.fit("y ~ .", frame(X, y=y), method).pvalues["x0"])
+    assert np.less(pvalues, 0.05).mean() <= 0.09
+
+
+def test_intervals_follow_unequal_variances():
+    rng = np.random.default_rng(0)
+    x, level = rng.uniform(1, 10, 4000), np.arange(4000) % 2
+    data = pd.DataFrame({"x": x, "level": level})
+    data["y"] = 2 * x + level + 0.3 * x * (1 + 3 * level) * rng.normal(size=4000)
+    limits = rr.fit("y ~ .", data[:1000]).predict(data, "prediction")
+    covered = pd.Series(inside(limits, data.y)).groupby([x > 5.5, level]).mean()
+    assert covered.between(0.92, 0.985).all()
+
+
+def test_new_errors_include_a_long_tail_but_not_a_separate_group():
+    rng = np.random.default_rng(0)
+    skewed, w = rng.lognormal(size=5000) - 1.3, np.ones(5000)
+    above = NewErrors(skewed, w, 1.0 * (skewed < 4), 4999).reach(0.95)[1]
+    assert above > 4 and np.mean(skewed > above) < 0.045
+    mixed = rng.normal(size=5000) + 5.5 * (np.arange(5000) < 1000)
+    assert max(NewErrors(mixed, w, 1.0 * (mixed < 3), 3999).reach(0.95)) < 2.5
+
+
+def test_with_more_columns_than_rows_only_new_responses_have_intervals():
+    covered = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        draw = draw_collinear(rng, 50, 80, 0.8, 0.1, slopes="random", n_test=50)
+        result = rr.fit("y ~ .", frame(draw.X, y=draw.y))
+        assert not result.has_intervals
+        limits = result.predict(frame(draw.X_test), "prediction")
+        covered.append(inside(limits, draw.y_test + rng.normal(size=50)))
+    assert np.mean(covered) >= 0.92
+
+
+@pytest.mark.parametrize("outliers", [0, 10])
+def test_kernel_prediction_intervals_cover(outliers):
+    covered = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(-3, 3, 300)
+        data = pd.DataFrame({"x": x, "y": np.sin(2 * x) + 0.2 * rng.normal(size=300)})
+        data.loc[: outliers - 1, "y"] += 6
+        limits = rr.fit("y ~ x", data[:100], "svr", kernel="rbf").predict(data[100:], "prediction")
+        covered.append(inside(limits, data.y[100:]))
+        assert (limits.upper - limits.lower).max() < 2
+    assert np.mean(covered) >= 0.92
+
+
+def test_the_working_state_of_a_fit_gives_the_same_errors_as_solving_again():
+    draw, w = draw_collinear(np.random.default_rng(0), 60, 4, 0.9, 0.1), np.ones(60)
+    for shrink in (True, False):
+        fit, solved = rr.AdaptiveRegressor(shrink=shrink).solved(draw.X, draw.y, w)
+        again = uncertainty(fit, draw.X, draw.y, w)
+        assert_allclose(uncertainty(fit, draw.X, draw.y, w, solved).cov, again.cov, atol=1e-10)
