@@ -99,7 +99,8 @@ def read_column(series: pd.Series, name: str) -> Column:
         return Column(np.append(numbers, np.nan)[codes], mark, note)
     if kind == "boolean" or not _looks_numeric(codes, distinct):
         factor = _as_factor(codes, distinct)
-        return Column(factor, note=_near_twins(factor, name))
+        _check_spellings(factor, name)
+        return Column(factor)
     for value in distinct:
         if isinstance(value, str) and _CODE.fullmatch(value):
             raise ValueError(
@@ -205,12 +206,16 @@ def tidy(text: str) -> str:
     return text.strip()
 
 
-def _near_twins(factor: pd.Categorical, name: str) -> str | None:
+def _check_spellings(factor: pd.Categorical, name: str) -> None:
+    """Refuse levels that may be one: "north" is a slip for "North", but "aa" is not "AA"."""
     seen: dict[str, Any] = {}
     for level in factor.categories:
-        if (first := seen.setdefault(str(level).casefold(), level)) != level:
-            return f"Column {name!r} has both {first!r} and {level!r}; they are separate levels."
-    return None
+        words = unicodedata.normalize("NFKC", str(level)).casefold().rstrip(".,;").split()
+        if (first := seen.setdefault(" ".join(words), level)) != level:
+            raise ValueError(
+                f"Column {name!r} has both {first!r} and {level!r}, which may be one level. "
+                "Correct the data, or wrap the column in C() to keep them apart."
+            )
 
 
 def _written_dates(distinct: list[Any]) -> bool:

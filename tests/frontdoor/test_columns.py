@@ -147,7 +147,15 @@ def test_doubtful_dates_and_amounts_do_not_become_factors(texts, message):
 def test_spellings_of_one_level():
     assert list(read(["TRUE", "false", "True"]).values.categories) == [False, True]
     assert len(read(["São Paulo", "Sa\u0303o\xa0Paulo"]).values.categories) == 1
-    assert "both 'Male' and 'male'" in read(["male", "Male", "female"]).note
+    assert len(read(["A", "A+", "A-"]).values.categories) == 3
+
+
+@pytest.mark.parametrize("slip", ["north  east", "North East.", "\uff2eorth East"])
+def test_levels_that_may_be_one_are_refused_unless_declared(slip):
+    data = {"y": [1.0, 2, 4, 3], "site": ["North East", slip, "South", "South"]}
+    with pytest.raises(ValueError, match="'site' has both .* may be one level"):
+        build_design("y ~ site", data)
+    assert len(build_design("y ~ C(site)", data).names) == 2
 
 
 def test_text_in_a_comparison_is_read_like_the_column():
