@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -12,7 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustreg.estimators.parameters import Rule, check_values
 from robustreg.estimators.validation import check_new_data, check_training_data
+from robustreg.report.elapsed import elapsed
 from robustreg.solvers.arrays import Array, Indices
+
+_QUICK = 250_000  # cells of X or of its kernel, up to which a fit is too short to need a clock
 
 
 @dataclass(slots=True)
@@ -78,7 +82,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         """
         fitter = self.fitter()
         X, y, w = check_training_data(self, X, y, sample_weight)
-        return self.adopt(fitter(X, y, w, group_codes(groups, len(y))))
+        with elapsed("Fitting") if len(X) * max(X.shape) > _QUICK else nullcontext():
+            fit = fitter(X, y, w, group_codes(groups, len(y)))
+        return self.adopt(fit)
 
     def adopt(self, fit: Fit) -> Self:
         """Take an array-level fit as this estimator's fitted state."""

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtri, ndtri
 
 from robustreg.estimators.base import Fit
-from robustreg.inference.residuals import has_own_rule, judge
+from robustreg.inference.residuals import CUTOFF, has_own_rule, judge
 from robustreg.report import reduction, residuals
 from robustreg.report.marks import panel_grid
 from robustreg.report.style import plain
@@ -51,7 +51,10 @@ def _rows(result: "Result") -> residuals.Rows:
     centre, scale = result._verdict.centre, result.scale
     if result.is_least_squares:
         scale = judge(result.fit, design.y, values, design.w, result.span.rank + 1).scale or scale
-    return residuals.Rows(values, result.flags, design.index, centre, scale, result.cutoff)
+    cutoff = CUTOFF
+    if scale and has_own_rule(result.fit):  # it may trust longer tails than the residual rule
+        cutoff = max(cutoff, 1.05 * np.abs(values[~result.flags]).max(initial=0.0) / scale)
+    return residuals.Rows(values, result.flags, design.index, centre, scale, cutoff)
 
 
 def _outliers(panel: Any, result: "Result") -> None:

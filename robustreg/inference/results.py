@@ -17,7 +17,7 @@ from robustreg.inference.heldout import HeldOut, check_splits
 from robustreg.inference.hypotheses import Test, estimates, wald_test
 from robustreg.inference.precision import errors_of, why_no_errors
 from robustreg.inference.resampling import Bootstrap
-from robustreg.inference.residuals import CUTOFF, Verdict, has_own_rule, judge, judge_least_squares
+from robustreg.inference.residuals import Verdict, has_own_rule, judge, judge_least_squares
 from robustreg.inference.wald import Errors, Span, check_level
 from robustreg.report.elapsed import elapsed
 from robustreg.report.summary import Reportable, Summary
@@ -50,8 +50,6 @@ class Result(Reportable):
     estimator : estimator or None
         The fitted estimator, if it is one of this package's. It takes the columns of `design.X`.
     """
-
-    cutoff = CUTOFF
 
     def __init__(self, design: Design, method: Method) -> None:
         self.design, self.method = design, method

@@ -159,7 +159,7 @@ def _finish_axis(axis: Any, means: pd.DataFrame, target: float | None) -> None:
     if target is not None:
         axis.axhline(target, color=GREY, linewidth=0.8, zorder=0)
     elif low > 0 and high > 20 * low:
-        axis.set_yscale("log", nonpositive="mask")
+        axis.set_yscale("log")
 
 
 def _legend(figure: "Figure", axis: Any) -> None:

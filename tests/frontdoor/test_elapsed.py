@@ -2,7 +2,11 @@ import io
 import sys
 import threading
 
+import numpy as np
+import pytest
+
 import robustreg as rr
+from robustreg.estimators.base import Fit, Regressor
 from robustreg.report import progress
 
 
@@ -18,16 +22,21 @@ class Terminal(io.StringIO):
         self.written.set()
 
 
-def test_a_long_fit_shows_a_clock_and_clears_it(frame, monkeypatch):
+@pytest.mark.parametrize("interface", ["formula", "estimator"])
+def test_a_long_fit_shows_a_clock_and_clears_it(interface, monkeypatch):
     terminal = Terminal()
     monkeypatch.setattr(sys, "stderr", terminal)
     monkeypatch.setattr(progress, "DELAY", 0)
 
-    def slow(X, y):
-        terminal.written.wait(30)
-        return {"coef": [1.0]}
+    class Slow(Regressor):
+        def _fitter(self):
+            return lambda *_: terminal.written.wait(30) and Fit(np.ones(1), 0.0)
 
-    rr.fit("y ~ x", frame, slow)
+    x = np.arange(1000.0)
+    if interface == "formula":
+        rr.fit("y ~ x", {"x": x, "y": x}, Slow())
+    else:
+        Slow().fit(x[:, None], x)
     *_, clock, blank, rest = terminal.getvalue().split("\r")
     assert clock.startswith("Fitting: ") and (blank, rest) == (" " * len(clock), "")
 
