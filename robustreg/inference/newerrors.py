@@ -26,7 +26,7 @@ class NewErrors:
         e, w, n = self.errors, self.w, self.w.sum()
         t, sd = stdtrit(self.df, (1 + level) / 2), sqrt(w @ e**2 / n)
         z = (e - w @ e / n) / (sd or 1.0)
-        skewness, excess = w @ z**3 / n, w @ z**4 / n - 3
+        skewness, excess = float(w @ z**3 / n), float(w @ z**4 / n - 3)
         if n * (skewness**2 / 6 + max(excess, 0) ** 2 / 24) < 4:  # Jarque and Bera's statistic
             return t * sd, t * sd
         rank = min((1 + level) / 2 * (n + 1) / n, 1.0)

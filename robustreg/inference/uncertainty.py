@@ -80,6 +80,7 @@ class Uncertainty:
         layout, D = solution.layout, solution.layout.arrange(X)
         t = stdtrit(self.df, (1 + level) / 2)
         below, above = self._new.reach(level)
+        noise: Array | float
         if self._root is None:
             noise = 1 + solution.average.leverages(D)
             bias = ((mean - layout.y_centre) / layout.y_unit - D[:, :-1] @ solution.theta) ** 2
@@ -102,11 +103,11 @@ def _sandwich(solution: Solution, basis: Array, w: Array, df: float) -> Array:
     """
     D, average, precision = solution.layout.D, solution.average, solution.precision
     trust, soft, weight = solution.trust, solution.soft, solution.trust * solution.soft
-    count, mass, doubt = w @ trust, w @ weight, w @ (trust * (1 - trust))
+    count, mass, doubt = (float(w @ v) for v in (trust, weight, trust * (1 - trust)))
     leverage = np.minimum(precision * weight * np.einsum("ij,ij->i", basis, basis), 1.0)
     residuals = np.where(trust > 0, D[:, -1] - D[:, :-1] @ average.unshrunk, 0.0)
     # The mean slope of the score over its mean weight. Rows on the ramp of `trust` lower it.
-    slope = w @ (weight * (2 * soft - 1)) / mass
+    slope = float(w @ (weight * (2 * soft - 1)) / mass)
     slope = max(slope - 10 * doubt / count, 0.7 * slope, 0.2)
     scores = precision * (weight * residuals / slope) ** 2
     pooled, share = w @ scores / df, count / (count + SANDWICH_ROWS)
@@ -118,9 +119,10 @@ def _sandwich(solution: Solution, basis: Array, w: Array, df: float) -> Array:
     level = average.mass / u.sum() * (u * trust) @ residuals**2 / df
     cov[0, 0] = max(cov[0, 0], level * (1 + 6 * doubt / count))
     # Rows that crowd around the cut on one side may be on the wrong side of it.
-    z = solution.errors / solution.scale
+    scale = np.sqrt(u @ residuals**2 / df)
+    z = solution.errors / scale
     crowd = w @ (np.sign(z) * ((np.abs(z) > 2.5) & (np.abs(z) < 6))) / count
-    cov[0, 0] += average.mass * (crowd * solution.scale) ** 2
+    cov[0, 0] += average.mass * (crowd * scale) ** 2
     return cov * (1 + abs(crowd))
 
 

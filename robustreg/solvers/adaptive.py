@@ -63,14 +63,14 @@ def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
             soft, inflation = soften(evened, unit * trusted, screen)
         if skew and (trend is not None or soft.min() < 1):  # a long tail is good data
             trusted = np.maximum(trusted, skew * within_tails(screen.errors, unit, trusted))
-    u, count = w * trusted * precision, w @ trusted
+    u, count, distinct = w * trusted * precision, float(w @ trusted), float(unit @ trusted)
     # Where rows are scarce, their copies must not make a near interpolation look exact.
-    average = Average(D, n_free, u * soft, count if tall else unit @ trusted, inflation, shrink)
+    average = Average(D, n_free, u * soft, count if tall else distinct, inflation, shrink)
     theta = average.theta.copy()
     residuals = D[:, -1] - D[:, :-1] @ theta
     shift = level(residuals, u, (1 - skew) * (soft.min() < 1))
     theta[0] += shift
-    df = count - average.edf if tall else count * (1 - average.edf / (unit @ trusted))
+    df = count - average.edf if tall else count * (1 - average.edf / distinct)
     scale = sqrt(u @ (residuals - shift) ** 2 / max(df, 0.5))
     scale *= not average.exact
     return Solution(

@@ -31,7 +31,8 @@ def _priors(rank: int) -> tuple[Array, Array, Array]:
         np.full(len(POWERS), SMOOTH / len(POWERS)), LEADING * 0.25 ** (counts - 1), SINGLE / rank
     ]
     grid = np.linspace(0, 1, min(20 + rank // 2, 100))
-    return 1.0 * (np.arange(rank) < counts[:, None]), np.log(odds / len(grid))[:, None], grid
+    masks = (np.arange(rank) < counts[:, None]).astype(np.float64)
+    return masks, np.log(odds / len(grid))[:, None], grid
 
 
 def _spectral(z: Array, e: Array, rss: float, n: float) -> tuple[float, Array, Array, float]:
@@ -116,7 +117,7 @@ class Average:
             self._shrink(Z, y, u, z, inflation * self.rss)
 
     def _shrink(self, Z: Array, y: Array, u: Array, z: Array, rss: float) -> None:
-        n, p = max(self.df, 0) + len(z), np.count_nonzero(self.unit)
+        n, p = max(self.df, 0) + len(z), int(np.count_nonzero(self.unit))
         size = sqrt(rss + z @ z)
         z, noise = z / size, self.diagonal
         evidence, factors, spread, variance = _spectral(z, noise[0] / noise, rss / size**2, n)
@@ -145,8 +146,8 @@ class Average:
             few, between = self.axes[self.columns], self.contrast @ self.axes
             left = self.diagonal.sum() + np.vdot(self.block @ few, few) + between @ between
             expected = variance * max(noise.sum() - left, 0)
-            ease = max(1 - GUARD * expected / (gap @ gap + 1e-300), 0) ** 2
-            strength = (z @ z / len(z) / variance / OVERWHELMING) ** 2
+            ease = max(1 - GUARD * expected / (float(gap @ gap) + 1e-300), 0) ** 2
+            strength = (float(z @ z) / len(z) / variance / OVERWHELMING) ** 2
             back = max(FEW_SLOPES.get(len(z), 0.0), strength / (1 + strength))
             ease += (1 - ease) * back * noise[0] / (0.99 * noise[0] + 0.01 * noise)
             slopes += self.axes @ (ease * gap)

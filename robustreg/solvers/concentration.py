@@ -50,7 +50,11 @@ def thin(Z: Array, w: Array, p: int) -> tuple[Indices, Array]:
     size = 1000 + 15 * p
     if w.sum() <= size:
         return np.arange(len(w)), w
-    order = np.einsum("ij,ij,j->i", Z, Z, np.sqrt(2 + np.arange(Z.shape[1]))).argsort()
+    # Unequal column weights part the rows of a balanced design. They go by the columns' sizes, so
+    # that the order of the columns matters only among those of one size.
+    sizes = np.log1p(np.einsum("ij,ij,i->j", Z, Z, w)).round(9)
+    ranks = sizes.argsort(kind="stable").argsort()
+    order = np.einsum("ij,ij,j->i", Z, Z, np.sqrt(2 + ranks)).argsort()
     mass = w[order].cumsum()
     picks = mass.searchsorted((np.arange(size) + 0.618034) * mass[-1] / size)
     rows, counts = np.unique(order[picks], return_counts=True)
@@ -63,7 +67,7 @@ def spherical_scores(Z: Array, w: Array, count: int) -> Array:
     signs = Z * (np.sqrt(w) / np.maximum(lengths, 1e-9))[:, None]
     wide = Z.shape[1] > len(Z)
     values, axes = np.linalg.eigh(signs @ signs.T if wide else signs.T @ signs)
-    count = min(count, np.count_nonzero(values > 1e-10 * values[-1]))
+    count = min(count, int(np.count_nonzero(values > 1e-10 * values[-1])))
     axes = axes[:, ::-1][:, :count]
     return Z @ (signs.T @ axes / np.sqrt(values[::-1][:count]) if wide else axes)
 
@@ -99,7 +103,8 @@ def squared_distances(Z: Array, w: Array) -> Array:
     D, ridge = with_ones(Z), 0.01 + 0.1 * Z.shape[1] / u.sum()
     sample = D[rows]
     starts = np.array(_scatter_starts(Z[rows], u)[0])
-    objectives = concentrate(sample, u, starts, 0.55, ridge, False, 6)
+    share = min(0.55, (u.sum() + D.shape[1]) / (2 * u.sum()))
+    objectives = concentrate(sample, u, starts, share, ridge, False, 6)
     squared = starts[first_least(objectives)]
     for _ in range(2):
         kept = u * ~far_rows(squared, u, 3.0)

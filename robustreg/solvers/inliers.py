@@ -14,7 +14,7 @@ from robustreg.solvers.concentration import (
     with_ones,
 )
 from robustreg.solvers.layout import Layout
-from robustreg.solvers.remote import far_cluster, ordinary, wild_rows
+from robustreg.solvers.remote import DOUBT, far_cluster, ordinary, wild_bars
 from robustreg.solvers.subsets import (
     CUT,
     RIDGE,
@@ -27,7 +27,6 @@ from robustreg.solvers.subsets import (
 )
 
 RESOLUTION = 1e-8  # the least scale, relative to the spread of y, that the search can tell from 0
-DOUBT = 2.0  # scales of error that suffice against a row whose predictors look miscoded
 
 
 @dataclass(slots=True)
@@ -172,25 +171,30 @@ def _judge_cluster(layout: Layout, w: Array, cluster: Mask, best: Screen, floor:
     return _ban(D, w, cluster & (size > min(typical / 2, 4.0)), bulk, floor)
 
 
-def _judge_wild(D: Array, w: Array, wild: Mask, best: Screen, floor: float) -> Screen:
+def _judge_wild(D: Array, w: Array, bars: Array, best: Screen, floor: float) -> Screen:
     """Ban rows whose wild predictor would set a slope that the other rows contradict."""
-    earlier = np.isinf(best.errors)
+    wild, earlier = np.isfinite(bars), np.isinf(best.errors)
     bulk = _without(D, w, wild | earlier, best, floor)
     if bulk is None:
         return best
-    banned = wild & ordinary(D[:, -1], bulk.kept) & (np.abs(bulk.errors) > DOUBT * bulk.scale)
+    banned = wild & ordinary(D[:, -1], bulk.kept) & (np.abs(bulk.errors) > bars * bulk.scale)
     return _ban(D, w, banned | earlier, bulk, floor) if banned.any() else best
 
 
 def _judge_far(D: Array, w: Array, far: Mask, best: Screen, floor: float) -> Screen:
-    """Where most far rows are bad, their own leverage must not excuse the others' residuals."""
+    """Where most far rows are bad, their own leverage must not excuse the others' residuals.
+
+    If they are spread evenly across the plane, those that lie on it do so by chance.
+    """
     if not (far & (best.kept > 0)).any() or w @ (far & (best.kept == 0)) <= max(w @ far / 2, 3):
         return best
     bulk = _without(D, w, far, best, floor)
     if bulk is None:
         return best
-    raw = np.abs(D[:, -1] - D[:, :-1] @ plane(D, bulk.kept))
-    return _ban(D, w, far & (raw > 6.5 * bulk.scale) | np.isinf(best.errors), bulk, floor)
+    raw = (D[:, -1] - D[:, :-1] @ plane(D, bulk.kept)) / bulk.scale
+    below, on, above = (float(w @ (far & (np.abs(raw - at) <= 6.5))) for at in (-13, 0, 13))
+    banned = far if min(below, above) > max(on / 2, 4) else far & (np.abs(raw) > 6.5)
+    return _ban(D, w, banned | np.isinf(best.errors), bulk, floor)
 
 
 def screen_tall(layout: Layout, w: Array, floor: float) -> Screen:
@@ -216,8 +220,8 @@ def screen_tall(layout: Layout, w: Array, floor: float) -> Screen:
         if (cluster := far_cluster(squared, far, w)).any():
             best = _judge_cluster(layout, w, cluster, best, floor)
         best = _judge_far(D, w, far, best, floor)
-    if (wild := wild_rows(D, layout.continuous, w)).any():
-        best = _judge_wild(D, w, wild, best, floor)
+    if (bars := wild_bars(D, layout.continuous, w)).min() < np.inf:
+        best = _judge_wild(D, w, bars, best, floor)
     return best
 
 
@@ -232,7 +236,8 @@ def screen_wide(layout: Layout, w: Array, floor: float) -> Screen:
         near = ~far_rows(squared, w, 3.0)
         cluster = far_cluster(squared, ~near, w)
         kept = near & (size <= max(select(size, w * near, 0.55) * TIES, 2 * floor))
-    wild = wild_rows(D, layout.continuous, w)
+    bars = wild_bars(D, layout.continuous, w)
+    wild = np.isfinite(bars)
     wild &= ordinary(D[:, -1], w * ~wild)
     for step in range(8):
         u = w * kept
@@ -242,7 +247,7 @@ def screen_wide(layout: Layout, w: Array, floor: float) -> Screen:
         best.errors, best.df = errors, max(u.sum() - average.edf, 1.0)
         if cluster.any() and select(np.abs(errors), w * cluster, 0.5) > 2.5 * best.scale:
             best.kept[cluster], errors[cluster] = 0.0, np.inf
-        wild &= ~kept & (np.abs(errors) > DOUBT * best.scale)
+        wild &= ~kept & (np.abs(errors) > bars * best.scale)
         best.kept[wild], errors[wild] = 0.0, np.inf
         cut = CUT * best.scale * (1 + 2 / best.df + 8 / best.df**2)
         previous, kept = kept, (best.kept > 0) | (np.abs(errors) < cut)

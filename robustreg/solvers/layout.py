@@ -42,7 +42,7 @@ class Layout:
                 D = with_ones(block @ self.mixing, D[:, rest])
                 lead = np.zeros(1 + len(variances), dtype=bool)
                 plain, continuous = np.r_[lead, plain[rest]], np.r_[lead, continuous[rest]]
-                self.n_free = len(lead) + np.count_nonzero(kinds == 1)
+                self.n_free = len(lead) + int((kinds == 1).sum())
         plain[0] = continuous[-1] = False
         self.D, self.plain, self.continuous = D, plain, plain & continuous
 

@@ -6,12 +6,13 @@ from robustreg.solvers.arrays import Array, Mask
 from robustreg.solvers.subsets import select
 
 WILD = 10.0  # robust SDs within which no value is wild
+DOUBT = 2.0  # scales of error that suffice against a row whose predictors look miscoded
 
 
 def far_cluster(squared: Array, far: Mask, w: Array) -> Mask:
     """The rows far from the bulk of X, if they lie at one distance rather than along a tail."""
     mass = w @ far
-    if np.count_nonzero(far) >= 4 and mass >= 0.03 * w.sum():
+    if mass >= 4 * w.min() and mass >= (0.03 if np.count_nonzero(far) >= 4 else 0.1) * w.sum():
         typical = select(squared, w * far, 0.5)
         near = far & (squared > typical / 1.8)
         if w @ (near & (squared < typical * 1.8)) >= 0.7 * mass:
@@ -19,18 +20,25 @@ def far_cluster(squared: Array, far: Mask, w: Array) -> Mask:
     return np.zeros(len(w), dtype=bool)
 
 
-def wild_rows(D: Array, columns: Mask, w: Array) -> Mask:
-    """Rows with a value beyond the reach of its column's own tail, such as a typo or a code of 999.
+def wild_bars(D: Array, columns: Mask, w: Array) -> Array:
+    """The scales of error that suffice against each row: infinite unless it has a wild value.
+
+    That is one beyond the reach of its column's own tail, such as a typo or a code of 999. The bar
+    is twice `DOUBT` at the reach, and falls to `DOUBT` far beyond it.
 
     The columns are robustly standardised. The reach is 12 SDs for a normal column, and grows
     quickly with skewness. Where such values are common, none is called wild.
     """
-    wild = np.zeros(len(w), dtype=bool)
+    nearness = np.full(len(w), np.inf)
     for j in np.flatnonzero(columns & (np.maximum(D.max(axis=0), -D.min(axis=0)) > WILD)):
         size = np.abs(D[:, j])
         middle, upper = select(size, w, 0.5), select(size, w, 0.8)
-        wild |= size > max(upper * (upper / middle) ** 3.5, WILD)
-    return wild & (w @ wild < w.sum() / 3)
+        reach = max(upper * (upper / middle) ** 3.5, WILD)
+        beyond = size > reach
+        nearness[beyond] = np.minimum(nearness[beyond], reach / size[beyond])
+    if w @ np.isfinite(nearness) >= w.sum() / 3:
+        nearness[:] = np.inf
+    return DOUBT * (1 + nearness)
 
 
 def ordinary(y: Array, u: Array) -> Mask:

@@ -24,8 +24,8 @@ def trust(screen: Screen, w: Array) -> Array:
     size = np.abs(z)
     if size.max() < 2.5:
         return np.ones(len(w))
-    beyond = w @ (np.sign(z) * ((size > 3.4) & (size < 8))) / w.sum()
-    shoulder = w @ ((size < 3.4) & (z > 2 if beyond > 0 else z < -2)) / w.sum()
+    beyond = float(w @ (np.sign(z) * ((size > 3.4) & (size < 8))) / w.sum())
+    shoulder = float(w @ ((size < 3.4) & (z > 2 if beyond > 0 else z < -2)) / w.sum())
     crowd = min(max((abs(beyond) - 1.5 * shoulder) / 0.05, 0.0), 1.0)
     tail = min(max((shoulder - 0.03) / 0.03, 0.0), 1.0) * (1 - crowd) * min(abs(beyond) / 0.04, 1.0)
     edge = (3.9 - 0.9 * crowd + 2 * tail) * (1 + (1 - 0.6 * crowd) * (3.5 / df + 14 / df**2))
@@ -76,7 +76,7 @@ def soften(D: Array, u: Array, screen: Screen) -> tuple[Array, float]:
             squares = (D @ (T[-1] / (T[-1, -1] * screen.scale))) ** 2
             soft = 1 / (1 + a * squares)
     v = u * soft
-    slope = max(v @ (2 * soft - 1), 0.2 * v.sum())
+    slope = max(float(v @ (2 * soft - 1)), 0.2 * v.sum())
     return soft, float((v * soft) @ squares / (v @ squares + 1e-300) * v.sum() * n / slope**2)
 
 
@@ -84,7 +84,7 @@ def skewness(errors: Array, u: Array) -> float:
     """How clearly the mean of the errors differs from their median, from 0 to 1."""
     n = u.sum()
     gaps = np.where(u > 0, errors - select(errors, u, 0.5), 0.0)
-    z = abs(u @ gaps) / sqrt(0.55 * (u @ gaps**2) + 1e-300)
+    z = abs(float(u @ gaps)) / sqrt(0.55 * (u @ gaps**2) + 1e-300)
     # In a large sample even a negligible difference is significant.
     return min(max((z / max(1.0, sqrt(n) / 20) - 1.2) / 1.2, 0.0), 1.0)
 
@@ -103,5 +103,5 @@ def level(residuals: Array, u: Array, heavy: float) -> float:
         return mean
     for _ in range(3):
         v = u * bisquare((residuals - centre) / scale)
-        centre = v @ residuals / v.sum()
+        centre = float(v @ residuals / v.sum())
     return float(mean + heavy * (centre - mean))

@@ -102,7 +102,8 @@ def test_exact_collinearity():
     wider = np.c_[X, X[:, 0], np.full(100, 0.3), X[:, 1] + X[:, 2]]
     model = fit(wider, y)
     assert model.coef_[0] == pytest.approx(model.coef_[3]) and model.coef_[4] == 0
-    assert_array_equal(np.flatnonzero(model.outliers_), np.arange(10))
+    assert model.outliers_[:10].all()
+    assert_array_equal(model.outliers_, fit(X, y).outliers_)
     assert_allclose(model.predict(wider), wider @ model.coef_ + model.intercept_)
     unshrunk = fit(wider, y, shrink=False).predict(wider)
     assert_allclose(unshrunk, fit(X, y, shrink=False).predict(X), atol=1e-6)
