@@ -1,14 +1,13 @@
 """A t test of every row against a fit of the trusted rows, and readmission of those that pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrf
 from scipy.special import stdtr, stdtrit
 
 from robustreg.solvers.arrays import Array, Mask
-from robustreg.solvers.kernels import Kernel, low_rank
+from robustreg.solvers.tall import triangle
 
 ROUNDING = 64 * np.finfo(np.float64).eps
 
@@ -62,11 +61,10 @@ def linear_test(X: Array, y: Array, w: Array, kept: Mask) -> tuple[Studentized, 
     u, p = w * kept, X.shape[1]
     first = kept.argmax()
     origin = np.append(X[first], y[first])
-    D = np.column_stack([X, y]) - origin  # first, so that a constant column becomes exactly 0
+    D = np.column_stack([X, y])
+    D -= origin  # first, so that a constant column becomes exactly 0
     D -= u @ D / u.sum()
-    R = np.triu(
-        dgeqrf(np.multiply(D, np.sqrt(u)[:, None], order="F"), overwrite_a=True)[0][: p + 1]
-    )
+    R = triangle(D, u)
     spread = np.sqrt((R * R).sum(axis=0))
     size = np.abs(origin) + spread / np.sqrt(u.sum())
     scale = np.where(spread > ROUNDING * size * np.sqrt(u.sum()), spread, np.inf)[:p]
@@ -75,8 +73,10 @@ def linear_test(X: Array, y: Array, w: Array, kept: Mask) -> tuple[Studentized, 
     rank = np.count_nonzero(s > max(precision, 1e-11))
     directions = (Vt[:rank] / scale).T / s[:rank]
     coef = directions @ (R[:, p] @ U[:, :rank])
-    residuals, scores = D @ np.append(-coef, 1.0), D[:, :p] @ directions
-    leverage = 1 / u.sum() + np.einsum("ij,ij->i", scores, scores)
+    residuals, leverage = D @ np.append(-coef, 1.0), np.full(len(D), 1 / u.sum())
+    for row in range(0, len(D), 2000):
+        scores = D[row : row + 2000, :p] @ directions
+        leverage[row : row + 2000] += np.einsum("ij,ij->i", scores, scores)
     if rank < p:  # a row outside the span of the kept ones, as from a rare level, is not predicted
         rest = D[~kept, :p]
         unit = np.where(np.isfinite(scale), scale, np.abs(D[:, :p]).max(axis=0) + 1e-9 * size[:p])
@@ -86,47 +86,6 @@ def linear_test(X: Array, y: Array, w: Array, kept: Mask) -> tuple[Studentized, 
     floor = ROUNDING * (size[p] + size[:p] @ np.abs(coef))
     total = float(u[kept] @ residuals[kept] ** 2)
     return studentize(residuals, leverage, kept, total, u.sum() - rank - 1, floor), coef
-
-
-class SmoothTest:
-    """The test against least-squares SVR, whose kernel and ridge maximise restricted likelihood.
-
-    Each kernel enters through a factor of bounded rank, so time and memory are linear in the rows.
-    """
-
-    RIDGES = 10.0 ** np.arange(-6, 3.1, 0.25)
-
-    def __init__(self, kernels: Sequence[Kernel], X: Array, y: Array) -> None:
-        self.y = y - np.median(y)
-        self.floor = ROUNDING * abs(float(np.median(y)))
-        self.factors = [low_rank(k, X, self.rank_limit(len(y)), 1e-10).M for k in kernels]
-
-    @staticmethod
-    def rank_limit(n_rows: int) -> int:
-        return min(max(10**7 // n_rows, 40), 300)
-
-    def _best_ridge(self, M: Array, kept: Mask) -> tuple[float, float, Array, Array]:
-        """Minus twice the restricted log likelihood, the ridge, and the factor's spectrum."""
-        F, y = M[:, kept], self.y[kept]
-        F -= F.mean(axis=1, keepdims=True)
-        y = y - y.mean()
-        values, axes = np.linalg.eigh(F @ F.T)
-        values = values.clip(0)
-        explained = (axes.T @ (F @ y)) ** 2 / (values + self.RIDGES[:, None])
-        totals = np.maximum(y @ y - explained.sum(axis=1), 1e-12 * (y @ y) + 1e-300)
-        costs = (len(y) - 1) * np.log(totals) + np.log1p(values / self.RIDGES[:, None]).sum(axis=1)
-        return costs.min(), self.RIDGES[costs.argmin()], values, axes
-
-    def __call__(self, kept: Mask) -> Studentized:
-        fits = [(*self._best_ridge(M, kept), M) for M in self.factors]
-        _, ridge, values, axes, M = min(fits, key=lambda fit: fit[0])
-        n, y = kept.sum(), self.y - self.y[kept].mean()
-        scores = (M.T - M @ kept / n) @ (axes / np.sqrt(values + ridge))
-        residuals = y - scores @ (y[kept] @ scores[kept])
-        leverage = 1 / n + np.einsum("ij,ij->i", scores, scores)
-        total = max(float(residuals[kept] @ y[kept]), 0.0)  # includes the penalty
-        df = n - 2.0  # one for the intercept, and one for choosing the smoothness
-        return studentize(residuals, leverage, kept, total, df, self.floor)
 
 
 def readmit(test: Callable[[Mask], Studentized], kept: Mask, level: float) -> Studentized:

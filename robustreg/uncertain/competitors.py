@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 from robustreg.estimators.base import Fit
 from robustreg.estimators.parameters import BOOLEAN
 from robustreg.solvers.arrays import Array
+from robustreg.solvers.tall import triangle
 from robustreg.solvers.weighted import median
 from robustreg.uncertain.base import IntervalRegressor, Sample
 from robustreg.uncertain.descent import minimise
@@ -49,7 +50,7 @@ class UncertainLeastSquares(IntervalRegressor):
         scale = np.tile(np.where(problem.scale > 0, problem.scale, 1.0), 2)
         moments = np.block([[aligned, opposed], [opposed, aligned]]) / np.outer(scale, scale)
         values, vectors = np.linalg.eigh(moments)
-        R = np.linalg.qr(problem.centred * np.sqrt(w / w.sum())[:, None], mode="r")
+        R = triangle(problem.centred, w / w.sum())
         A = np.vstack([np.hstack([R, -R]), (vectors * np.sqrt(values.clip(0))).T * scale])
         parts = _non_negative(np.delete(A, [q - 1, -1], axis=1), -A[:, -1])
         coef = parts[: q - 1] - parts[q - 1 :]

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrf
 
 from robustreg.solvers.arrays import Array
+from robustreg.solvers.tall import triangle
 from robustreg.uncertain.spread import Spread
 
 ROUNDING = 16 * np.finfo(np.float64).eps
@@ -74,11 +74,8 @@ class Problem:
         shift = share @ centred
         centred -= shift
         self.centre, self.centred = means[0] + shift, centred
-        self.widths = np.sqrt(share @ spread.deviation**2)
-        stacked = np.empty((n + q, q), order="F")
-        np.multiply(centred, np.sqrt(share)[:, None], out=stacked[:n])
-        stacked[n:] = np.diag(self.widths)
-        R = np.triu(dgeqrf(stacked, overwrite_a=True)[0][:q])
+        self.widths = np.sqrt(np.einsum("i,ij,ij->j", share, spread.deviation, spread.deviation))
+        R = triangle(centred, share, np.diag(self.widths))
         self.scale = np.sqrt((R * R).sum(axis=0))
         size = np.abs(self.centre) + self.scale
         scale = np.where(self.scale > ROUNDING * size, self.scale, np.inf)[:-1]
