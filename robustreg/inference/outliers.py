@@ -196,7 +196,7 @@ def _linear(X: Array, y: Array, Z: Array, continuous: Mask, level: float) -> Stu
     (n, p), ones = X.shape, np.ones(len(y))
     far = chdtri(max(continuous.sum(), 1), 0.05)
     w = far / np.maximum(robust_distances(X, ones) ** 2, far)
-    kept = _trusted(Z[:, :-1], Z[:, -1], w, resolution(Z[:, -1], n), p + 1, C=100.0)
+    kept = _trusted(Z[:, :-1], Z[:, -1], w, resolution(Z[:, -1], ones), p + 1, C=100.0)
 
     def test(rows: Mask) -> Studentized:
         return linear_test(X, y, ones, rows)[0]
@@ -221,7 +221,7 @@ def _smooth(raw: Array, Z: Array, continuous: Mask, unit: float, level: float) -
     if not continuous.all():  # the start is too stiff to follow a large effect of a rare level
         start = start - _median_fit(points[:, ~continuous], start.clip(-1e6, 1e6), ones, C=100.0)
     settings = {"kernel": "rbf", "C": 1.0, "gamma": gamma, "max_rank": CURVE_RANK}
-    trusted = _trusted(points, start, ones, resolution(y, n), n, **settings)
+    trusted = _trusted(points, start, ones, resolution(y, np.ones(n)), n, **settings)
     result = curve_test(X, y, sample, trusted, gamma, floor, level)
     return replace(result, residuals=unit * result.residuals)
 

@@ -12,20 +12,27 @@ LEVEL = 0.05  # about the chance that a clean normal sample loses a row
 WIDE = 5.0  # times the upper quartile of the rows' widths
 
 
-def resolution(y: Array, n: float) -> float:
-    """Just over the step of a rounded response with few values; 0 for any other.
+def resolution(y: Array, w: Array) -> float:
+    """The size of residual that is never suspect in a response with many ties; 0 for any other.
 
-    Ties can put half of such rows exactly on a plane. Rows one step away are not outliers.
+    Ties can put half of the rows exactly on a plane. If the response is rounded to few values, rows
+    one step away are not outliers. Nor are the typical rows away from a value that many share, as
+    where spending is often 0, unless they are a mere handful.
     """
-    steps = np.diff(np.unique(y))
-    return 1.01 * float(steps.min()) if 0 < len(steps) < n / 4 else 0.0
+    values, which = np.unique(y, return_inverse=True)
+    counts, n = np.bincount(which, w), w.sum()
+    step = np.diff(values).min() if 1 < len(values) < n / 4 + 1 else 0.0
+    away = which != counts.argmax()
+    if max(n / 10, 4) <= w @ away <= 0.7 * n:
+        step = max(step, select(np.abs(y - values[counts.argmax()]), w * away, 0.75))
+    return 1.01 * float(step)
 
 
 def trimmed_start(X: Array, y: Array, w: Array) -> Mask:
     """The rows within 3 robust SDs of least trimmed squares, and at least half of them."""
     trimmed = trimmed_regression(X, y, w)
     size = np.abs(trimmed.residuals)
-    return size <= max(3 * trimmed.scale, select(size, w, 0.5), resolution(y, w.sum()))
+    return size <= max(3 * trimmed.scale, select(size, w, 0.5), resolution(y, w))
 
 
 def gross_outliers(means: Array, spread: Spread, w: Array) -> Mask:

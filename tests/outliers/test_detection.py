@@ -151,3 +151,11 @@ def test_flags_summary_and_plot_line_up_with_incomplete_data(method):
 def test_bad_input_is_named(data, settings, message):
     with pytest.raises(ValueError, match=message):
         rr.detect_outliers(*data, **settings)
+
+
+def test_a_response_that_is_mostly_zero_is_not_an_exact_fit():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 2)), rng.uniform(5, 10, 200) * (np.arange(200) % 5 < 2)
+    y[1] = 100
+    assert flagged(X, y) == [1]
+    assert list(np.flatnonzero(rr.UncertainSVR().fit(X, y).outliers_)) == [1]
