@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -37,7 +37,9 @@ class Fit:
     curve: Callable[[Array], Array] | None = None
 
     def predict(self, X: Array) -> Array:
-        return (X @ self.coef if self.curve is None else self.curve(X)) + self.intercept
+        if self.curve is not None:
+            return self.curve(X) + self.intercept
+        return X @ cast(Array, self.coef) + self.intercept
 
 
 # (X, y, w, groups) -> Fit. The arrays are finite, C-ordered float64 and are never modified;
@@ -90,13 +92,13 @@ class Regressor(RegressorMixin, BaseEstimator):
         """Take an array-level fit as this estimator's fitted state."""
         if hasattr(self, "fit_"):
             for name in ("coef", *self.fit_.extras):
-                vars(self).pop(f"{name}_", None)
+                self.__dict__.pop(f"{name}_", None)
         self.fit_: Fit = fit
         if fit.coef is not None:
             self.coef_ = fit.coef
         self.intercept_, self.best_params_ = fit.intercept, fit.params
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
-        vars(self).update({f"{name}_": value for name, value in fit.extras.items()})
+        self.__dict__.update({f"{name}_": value for name, value in fit.extras.items()})
         if not fit.converged:
             warnings.warn(
                 f"{type(self).__name__} stopped after {fit.n_iter} steps without passing its "

@@ -15,7 +15,8 @@ from robustreg.estimators.folds import CV, merge_rows
 from robustreg.estimators.parameters import BOOLEAN, NONE, Rule, is_list, number
 from robustreg.estimators.scaling import Units, standardise
 from robustreg.solvers.arrays import Array, Indices
-from robustreg.solvers.losses import Grid, Loss, Path
+from robustreg.solvers.losses import Grid, Loss, Path, reined
+from robustreg.solvers.peaks import peak_scale
 from robustreg.solvers.spaces import Space
 from robustreg.solvers.weighted import median, robust_scale
 
@@ -147,6 +148,8 @@ class _Plan:
             loss = model._loss(grid)
         else:
             grid, loss = self.given
+        if model.standardize and loss.resistant:
+            y = reined(y, w)
         choices, results = model._choices(X, w), {}
         if max([*map(len, choices.values()), *map(len, grid.values())]) > 1:
             costly = crowding > 10 and w.sum() > 200 and not loss.exact_leave_one_out
@@ -188,6 +191,15 @@ class _Plan:
         params = {name: options[name][places[name][best]] for name in options}
         return params, {**table, "score": score}
 
+    def _standardise(self, X: Array, y: Array, w: Array, loss: Loss) -> tuple[Units, Array, Array]:
+        model = self.model
+        units, X, y = standardise(X, y, w, model.standardize, model._centres(loss))
+        if model.standardize and not model._is_linear():
+            factor = peak_scale(X, y)
+            units.y_scale *= factor
+            y /= factor
+        return units, X, y
+
     def _fit(self, X: Array, y: Array, w: Array, choices: Choices, loss: Loss) -> Fit:
         model = self.model
         if not model._is_linear():  # one order of the rows gives one choice of centres
@@ -195,7 +207,7 @@ class _Plan:
             X, y = X[rows], y[rows]
         elif not w.all():
             X, y, w = X[w > 0], y[w > 0], w[w > 0]
-        units, X, y = standardise(X, y, w, model.standardize, model._centres(loss))
+        units, X, y = self._standardise(X, y, w, loss)
         space, path = model._solve(loss, X, y, w, choices)
         fit = units.restore(space, path)
         fit.extras = path.extras | model._describe(space, units, w)
@@ -234,7 +246,7 @@ class _Plan:
     def _predict(
         self, choices: Choices, loss: Loss, size: int, X: Array, y: Array, w: Array, new: Array
     ) -> Array:
-        units, X, y = standardise(X, y, w, self.model.standardize, self.model._centres(loss))
+        units, X, y = self._standardise(X, y, w, loss)
         n_spaces = len(list(product(*choices.values())))
         predictions = np.full((n_spaces, size // n_spaces, len(new)), np.nan)
         new, previous = units.of_x(new), None

@@ -104,7 +104,9 @@ class KernelFeatures(Composed):
             yield linear_space(X, w)
             return
         for gamma in choices["gamma"]:
-            yield self._kernel_space(Kernel(self.kernel, gamma, self.degree), X)
+            space = self._kernel_space(Kernel(self.kernel, gamma, self.degree), X)
+            space.y_scale = 1.0 if self.standardize else None
+            yield space
 
     def _solve(
         self, loss: Loss, X: Array, y: Array, w: Array, choices: Choices

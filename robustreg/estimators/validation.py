@@ -36,6 +36,21 @@ def _record_columns(estimator: Any, X: Any, reset: bool) -> None:
     validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
+def _name_bad_column(X: Any) -> None:
+    """scikit-learn's errors for a frame with text, dates or gaps do not say which column it is."""
+    if type(X).__name__ != "DataFrame":
+        return
+    hint = "rr.fit reads factors, dates and numbers in text, and drops incomplete rows."
+    for name, column in X.items():
+        if column.hasnans:
+            raise ValueError(f"Input X contains NaN in column {name!r}. {hint}")
+        if column.dtype.kind not in "fiubc":
+            try:
+                column.astype(object).astype(np.float64)
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"Column {name!r} is not numeric ({error}). {hint}") from None
+
+
 def check_weights(sample_weight: Any, n_rows: int) -> Array:
     """Frequency weights as an array with one entry per row."""
     w = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
@@ -61,6 +76,7 @@ def check_training_data(
         _record_columns(estimator, X, reset=True)
         X, y = table, column
     else:
+        _name_bad_column(X)
         X, y = validate_data(
             estimator, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2
         )
@@ -77,6 +93,7 @@ def check_new_data(estimator: Any, X: Any) -> Array:
     """Finite rows with the columns that the estimator was fitted on."""
     table = _plain(X, 2)
     if table is None:
+        _name_bad_column(X)
         return as_floats(validate_data(estimator, X, dtype=np.float64, reset=False))
     _record_columns(estimator, X, reset=False)
     return table

@@ -27,8 +27,9 @@ def has_own_rule(fit: Fit) -> bool:
     return {"scale", "outliers", "weights"} <= fit.extras.keys()
 
 
-def _noise(fit: Fit, y: Array, w: Array) -> float:
-    rounding = 1e-14 * (np.abs(y).max() + abs(fit.intercept))
+def _noise(fit: Fit, y: Array, residuals: Array, w: Array) -> float:
+    followed = np.abs(y)[2 * np.abs(residuals) < np.abs(y)]  # a stray 1e20 rounds no other row
+    rounding = 1e-14 * (followed.max(initial=0.0) + abs(fit.intercept))
     return _EXACT * robust_scale(y - median(y, w), w) + rounding
 
 
@@ -40,7 +41,7 @@ def judge(
     The rule flags rows more than `CUTOFF` scales from the median residual. Unless it is given, the
     scale is the MAD without the `edf` smallest deviations, as a fit can pass through that many.
     """
-    noise = _noise(fit, y, w)
+    noise = _noise(fit, y, residuals, w)
     if has_own_rule(fit):
         scale, flags = float(fit.extras["scale"]), np.asarray(fit.extras["outliers"], dtype=bool)
         return Verdict(scale * (scale > noise), flags, fit.extras["weights"])
@@ -59,4 +60,5 @@ def judge_least_squares(fit: Fit, y: Array, residuals: Array, w: Array, edf: flo
     rule = judge(fit, y, residuals, w, edf)
     if not rule.scale:  # ties in y can make most residuals equal
         rule = judge(fit, y, residuals, w, edf, scale)
-    return Verdict(scale * (scale > _noise(fit, y, w)), rule.flags, np.ones(len(y)), rule.centre)
+    scale *= scale > _noise(fit, y, residuals, w)
+    return Verdict(scale, rule.flags, np.ones(len(y)), rule.centre)

@@ -161,7 +161,7 @@ def pair_descent(
     It evaluates only the kernel rows that it needs and factorises nothing, so it beats Newton's
     method on well-conditioned problems. It gives up, with None, at about the cost of that method.
     """
-    n, (centre, spread) = len(y), locate(y)
+    n, (centre, spread) = len(y), locate(y, resistant=True)
     if n > DENSE_ROWS:
         return None
     K, a = np.empty((n, n)), np.zeros(n)

@@ -14,6 +14,7 @@ from robustreg.solvers.spaces import Space
 Grid = dict[str, Array]
 
 TOL = 1e-9  # of the optimality conditions, relative to the spread of y
+_GAP, _FAR = 100.0, 1e8
 
 
 @dataclass(slots=True)
@@ -45,19 +46,37 @@ def problems(
     return np.column_stack(columns)
 
 
-def locate(y: Array) -> tuple[float, float]:
-    """A rough, resistant centre and a positive spread. They steer the solver, not its answer."""
+def locate(y: Array, resistant: bool = False) -> tuple[float, float]:
+    """A rough centre and a positive spread. They steer the solver, not its answer.
+
+    Outliers may hold a quartile. For a `resistant` loss, the spread stops at the gap before them.
+    """
     ordered = np.sort(y)
     centre, quarter = float(ordered[len(y) // 2]), len(y) // 4
-    spread = (ordered[-1 - quarter] - ordered[quarter]) / 1.35 or ordered[-1] - ordered[0]
-    return centre, float(spread) or abs(centre) or 1.0
+    low, high = float(ordered[quarter]), float(ordered[-1 - quarter])
+    spread = (high - low) / 1.35 or float(ordered[-1] - ordered[0])
+    if resistant and spread > _GAP * min(centre - low, high - centre):
+        sizes = np.sort(np.abs(y - centre))[len(y) // 2 :]
+        sizes = sizes[(sizes > 1e-12 * abs(centre)) & (sizes < 2 * spread)]
+        if len(before := sizes[:-1][sizes[1:] / _GAP > sizes[:-1]]):
+            spread = float(before[-1])
+    return centre, spread or abs(centre) or 1.0
+
+
+def reined(y: Array, w: Array) -> Array:
+    """y with values such as 1e20 moved in to where they no longer drown the others in rounding.
+
+    A resistant fit stays the same, as it depends only on which side of it such rows lie.
+    """
+    centre, spread = locate(y[w > 0], resistant=True)
+    return y.clip(centre - _FAR * spread, centre + _FAR * spread)
 
 
 def minimise(
     M: Array, dense: bool, y: Array, w: Array, table: Array, tol: float = TOL, free: bool = True
 ) -> Path:
     """Solve every problem of the table for the response y."""
-    centre, spread = locate(y)
+    centre, spread = locate(y, table[0, newton.CAP_HI] < np.inf)
     if not free:  # y cannot be centred, so its rounding error grows with its distance from 0
         centre, spread = 0.0, max(spread, 1e-4 * abs(centre))
     solve = screening.solve if screening.pays(M, table) else newton.solve
@@ -75,6 +94,7 @@ class Loss:
     level: float = 0.5  # the quantile of y that it estimates, which decides how to score a fit
     rough: bool = False  # whether it may stop within a thousandth of the noise, if it knows that
     exact_leave_one_out: ClassVar[bool] = False
+    resistant: ClassVar[bool] = False  # whether the pull of an outlier in y is bounded
     table: Array
 
     def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
@@ -99,6 +119,8 @@ class LeastSquares(Loss):
 class Tube(Loss):
     """C (|r| - epsilon)+."""
 
+    resistant = True
+
     def __init__(self, grid: Grid) -> None:
         each = settings(grid)
         self.table = problems((each["C"], each["C"]), (each["epsilon"], each["epsilon"]))
@@ -106,6 +128,8 @@ class Tube(Loss):
 
 class Pinball(Loss):
     """C q (r - (1-q) epsilon)+ + C (1-q) (-r - q epsilon)+, for the quantile q."""
+
+    resistant = True
 
     def __init__(self, grid: Grid, quantile: float) -> None:
         each, below = settings(grid), 1 - quantile

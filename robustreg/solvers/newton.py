@@ -300,9 +300,9 @@ def _centre_intercept(work: Array, t: Array, problem: Array, b: float) -> float:
 
 @subroutine
 def _newton(
-    M: Array, dense: bool, free: bool, w: Array, problem: Array, c: float, floor: float,
-    x: Array, b: float, work: Array, small: Array, knots: Array, R_rows: Array, R_columns: Array,
-    gram: Array, gathered: Array, rows: Indices, flags: Mask, memo: Array,
+    M: Array, dense: bool, free: bool, w: Array, problem: Array, c: float, scale: float,
+    tol: float, x: Array, b: float, work: Array, small: Array, knots: Array, R_rows: Array,
+    R_columns: Array, gram: Array, gathered: Array, rows: Indices, flags: Mask, memo: Array,
 ) -> tuple[float, int]:  # fmt: skip
     """Minimise for a finite c, from the residuals in `work`. Returns b and the number of steps."""
     k, n = M.shape
@@ -322,10 +322,13 @@ def _newton(
                     total += M[j, i] * A[i]
             d[j] = total - x[j]
         db, slide = 0.0, free and n_active == 0 and abs(pull) > 1e-12 * mass
-        if slide:  # nothing gives the intercept curvature: move it alone, past every row
+        if slide:  # nothing gives the intercept curvature: move it alone, past some rows
             d.fill(0.0)
+            nearest = np.inf
             for i in range(n):
                 db = max(db, abs(Z[i]))
+                nearest = min(nearest, abs(Z[i]) if U[i] * pull > 0 else np.inf)
+            db = min(db, nearest + 100 * scale)  # on a longer step, rounding merges the knots
             db = (2 * db + problem[TUBE_LO] + problem[TUBE_HI]) * (1 if pull > 0 else -1)
         elif not dense and n_active > k:
             _track_columns(M, free, w, c, zone, n_active, R_columns, gram, flags[0], memo)
@@ -378,7 +381,7 @@ def _newton(
         n_active = _locate(work, problem, c, 1.0, _NEXT)
         slope = -db * pull if slide else -curvature
         step = _line_search(work, w, problem, c, slope, curvature, knots)
-        done = step < 0 or largest <= floor * floor
+        done = step < 0 or largest <= (1e-4 * tol * scale) ** 2
         step = 1.0 if done else step
         for j in range(k):
             x[j] += step * d[j]
@@ -456,7 +459,7 @@ def solve(
                     centre[i] = U[i]
                     work[_Z, i] = t[i] - F[i] - b + relax * U[i]
                 b, taken = _newton(
-                    M, dense, free, w, problem, c, 1e-4 * tol * scale, x, b, work, small, knots,
+                    M, dense, free, w, problem, c, scale, tol, x, b, work, small, knots,
                     R_rows, R_columns, gram, gathered, rows, flags, memo,
                 )  # fmt: skip
                 steps += taken

@@ -12,15 +12,15 @@ _TINY = 1e-6  # residuals below this share of the spread of y count as 0
 
 
 def pilot(space: Space, y: Array, w: Array) -> tuple[Array, float, float]:
-    """Residuals of a median regression, their robust scale, and the robust scale of y.
+    """Residuals of a median regression, their robust scale, and the scale of y.
 
     A median regression passes through up to one row per coefficient, and those zeros are left out
     of the scale. Where they could be most of the rows, the penalty is raised until they are not.
     """
-    unit, total = robust_scale(y - median(y, w), w) or 1.0, w.sum()
+    unit, total = space.y_scale or robust_scale(y - median(y, w), w) or 1.0, w.sum()
     forced = len(space.M) + 1
     roomy = space.linear and 2 * forced <= total
-    for C in (100.0,) if roomy else 10.0 ** np.arange(0, -8, -1):
+    for C in (100.0,) if roomy else 10.0 ** np.arange(0 if space.linear else 1, -8, -1):
         fit = minimise(space.M, space.dense, y, w, problems((C * unit, C * unit)))
         residuals = y - fit.coef[0] @ space.M - fit.intercept
         zeros = min(w @ (np.abs(residuals) < _TINY * unit), forced)
@@ -59,6 +59,8 @@ def discount(y: Array, w: Array, weights: Array, residuals: Array) -> tuple[Arra
 class Reweighted(Loss):
     """Another loss, on rows discounted by `resistant_weights`."""
 
+    resistant = True
+
     def __init__(self, loss: Loss) -> None:
         self.loss, self.free = loss, loss.free
 
@@ -72,6 +74,8 @@ class Bounded(Loss):
 
     With `relative`, s is the scale of the pilot's residuals; otherwise it is 1.
     """
+
+    resistant = True
 
     def __init__(self, grid: Grid, tau: float, free: bool, relative: bool) -> None:
         each = settings(grid)

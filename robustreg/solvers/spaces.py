@@ -17,6 +17,7 @@ class Space:
     M: Array
     axes: Array | None = None
     dense: bool = False  # M is a Gram matrix, and a function has one coefficient per row
+    y_scale: float | None = None  # the size of the signal, where that need not be the MAD of y
 
     linear: ClassVar[bool] = True
 

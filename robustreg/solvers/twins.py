@@ -48,7 +48,7 @@ class _Design:
 class AsymmetricHuber(Loss):
     """AHSVR: C times a Huber function of the excess over the tube, with a threshold per side."""
 
-    free = False
+    free, resistant = False, True
 
     def __init__(self, grid: Grid) -> None:
         each = settings(grid)

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
@@ -114,6 +115,40 @@ def test_slopes_off_the_top_eigenvector_survive_gross_errors(model, shift, seed)
     assert model.intercept_ == pytest.approx(3, abs=0.1)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [*RESISTANT, rr.SVR(), rr.PFCSVR(), rr.SVQR(), rr.AHSVR(), rr.SVR(kernel="rbf")],
+    ids=repr,
+)
+@pytest.mark.parametrize("count", [6, 24])
+def test_the_size_of_a_fill_value_does_not_matter(model, count):
+    X, y = collinear(80)
+    y[:count] = 999
+    expected = model.fit(X, y).predict(X)
+    for fill in (999_999_999, 1e20, 1e300):
+        y[:count] = fill
+        np.testing.assert_allclose(model.fit(X, y).predict(X), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("cls", [rr.SVR, rr.EQSVR, rr.AHSVR, rr.RHNTSVR])
+@pytest.mark.parametrize("outliers", [0, 20])
+def test_a_peak_is_fitted_and_scattered_outliers_are_not(cls, outliers):
+    rng, grid = np.random.default_rng(0), np.linspace(-9, 9, 300)
+    x = rng.uniform(-10, 10, 200)
+    y = np.exp(-(x**2)) + 0.002 * rng.normal(size=200) + 3 * (np.arange(200) < outliers)
+    fitted = cls(kernel="rbf").fit(x[:, None], y).predict(grid[:, None])
+    np.testing.assert_allclose(fitted, np.exp(-(grid**2)), atol=0.02)
+
+
+def test_a_block_of_fill_values_is_no_peak():
+    x = np.linspace(-3, 3, 200)
+    y = np.sin(x) + 0.05 * np.random.default_rng(0).normal(size=200)
+    y[90:102] = 9999
+    fitted = rr.RHNTSVR(kernel="rbf").fit(x[:, None], y).predict(x[:, None])
+    np.testing.assert_allclose(fitted[y < 9999], np.sin(x[y < 9999]), atol=0.1)
+    assert (np.diff(fitted[89:103]) > 0).all()  # it bridges the gap
+
+
 @resistant
 def test_an_exact_line_is_found_despite_one_outlier(model):
     x = np.arange(1.0, 17)[:, None]
@@ -182,6 +217,9 @@ def test_bad_data_are_named():
         ((X, y, np.ones(3)), "sample_weight has shape"),
         ((X, y, None, [1, 2]), "groups has shape"),
         ((X * 1e200, y), "too large"),
+        ((pd.DataFrame(X).assign(dose="1,5"), y), "'dose' is not numeric"),
+        ((pd.DataFrame(X).assign(day=pd.Timestamp(0)), y), "'day' is not numeric"),
+        ((pd.DataFrame(X).assign(age=np.nan), y), "NaN in column 'age'"),
     ]:
         with pytest.raises(ValueError, match=cause):
             rr.PCRSVR().fit(*data)

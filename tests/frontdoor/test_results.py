@@ -176,3 +176,12 @@ def test_fitted_components_count_every_predictor():
     data = rr.datasets.pollution()
     edf = [rr.fit("MORT ~ .", data, method, n_components=1).edf for method in ("pcr", "pfcr")]
     assert edf == [2, 16]
+
+
+@pytest.mark.parametrize("method", ["adaptive", "pcrsvr"])
+def test_a_fill_value_does_not_make_the_fit_look_exact(method):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=100)
+    y = np.r_[1e20, (x + rng.normal(size=100))[1:]]
+    result = rr.fit("y ~ x", {"x": x, "y": y}, method)
+    assert 0 in result.outliers and result.scale == pytest.approx(1, abs=0.2)
