@@ -24,7 +24,7 @@ LINEAR = [name for name in NAMES if name not in ("uncertainsvr", "ols")]
 def factor_pvalue(method, rng):
     """A test of a whole factor without effect, whose levels go with a predictor that has one."""
     x, z = rng.normal(size=(2, 80))
-    level = np.digitize(x + rng.normal(size=80), [-1, 0, 1]).astype(str)
+    level = np.array(list("abcd"))[np.digitize(x + rng.normal(size=80), [-1, 0, 1])]
     y = x + 0.5 * z + rng.standard_t(5, 80) + 10 * (np.arange(80) < 6)
     data = {"y": y, "x": x, "z": x + z, "level": level}
     return rr.fit("y ~ x + z + level", data, method).anova().pvalue["level"]

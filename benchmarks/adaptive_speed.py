@@ -31,6 +31,7 @@ def sample(n, p, seed=0):
 
 def against_lmrob():
     rows = []
+    rr.AdaptiveRegressor().fit(*sample(100, 5))  # loads the compiled loops
     sizes = [(30, 2), (50, 5), (100, 3), (100, 15), (200, 10), (500, 2), (500, 5), (500, 25)]
     for n, p in [*sizes, (5000, 5), (5000, 50), (50_000, 20)]:
         ours = theirs = 0.0

@@ -38,13 +38,20 @@ class Solution:
     doubt: Array | None
 
 
+def _evened(w: Array, count: int) -> Array:
+    """Weights of mean 1 whose heaviest `count` are equal, so that no fewer rows are a majority."""
+    count = min(count, len(w))
+    capped = np.minimum(w, np.partition(w, -count)[-count])
+    return capped * (len(w) / capped.sum())
+
+
 def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
     """Fit distinct rows with positive frequencies `w`."""
     layout = Layout(X, y, w)
     D, n_free = layout.D, layout.n_free
     n, slopes = len(w), int(np.count_nonzero(layout.D[:, n_free:-1].any(axis=0)))
     # Copies of a row are no further evidence that it is an outlier, or that it is not.
-    unit = w * (n / w.sum())
+    unit = _evened(w, 3 * (slopes + n_free + 1))
     floor = scale_floor(D[:, -1], w)
     tall = n >= ROWS_PER_SLOPE * slopes + n_free and slopes <= MAX_SEARCHED
     screen = (screen_tall if tall else screen_wide)(layout, unit, floor)

@@ -149,11 +149,15 @@ class Average:
             ease = max(1 - GUARD * expected / (float(gap @ gap) + 1e-300), 0) ** 2
             strength = (float(z @ z) / len(z) / variance / OVERWHELMING) ** 2
             back = max(FEW_SLOPES.get(len(z), 0.0), strength / (1 + strength))
-            ease += (1 - ease) * back * noise[0] / (0.99 * noise[0] + 0.01 * noise)
-            slopes += self.axes @ (ease * gap)
-            used += ease.mean() * (len(z) - used)
+            eased = ease + (1 - ease) * back * self._spanned()
+            slopes += self.axes @ (eased * gap)
+            used += eased.mean() * (len(z) - used)
         self.theta = self._complete(size * slopes)
         self.edf = float(self.rank - len(z) + used)
+
+    def _spanned(self) -> Array:
+        """Near 1 along the components that hold over 1% of the leading variance, else near 0."""
+        return 1 / (0.99 + 0.01 * (self.lengths[:1] / self.lengths) ** 2)
 
     def _complete(self, slopes: Array) -> Array:
         """All coefficients, given the scaled slopes."""
@@ -172,12 +176,18 @@ class Average:
         Z *= self.unit
         return F, Z
 
-    def leverages(self, D: Array) -> Array:
-        """Posterior variance of the fit at each row, over the error variance."""
+    def leverages(self, D: Array, wary: bool = False) -> Array:
+        """Posterior variance of the fit at each row, over the error variance.
+
+        If `wary`, the prior is believed only in directions where the rows hardly vary.
+        """
         F, Z = self.adjusted(D)
         scores, few = (Z @ self.axes) ** 2, Z[:, self.columns]
-        h = scores @ self.diagonal + (Z @ self.contrast) ** 2 + 1 / self.mass
-        h += np.einsum("ij,ij->i", few @ self.block, few) + ((F @ self.free_root) ** 2).sum(axis=1)
+        h = scores @ self.diagonal + (Z @ self.contrast) ** 2
+        h += np.einsum("ij,ij->i", few @ self.block, few)
+        if wary:
+            h = np.maximum(h, scores @ (self._spanned() / self.lengths**2))
+        h += 1 / self.mass + ((F @ self.free_root) ** 2).sum(axis=1)
         if scores.shape[1] < Z.shape[1]:
             h += self.beyond * np.maximum(np.einsum("ij,ij->i", Z, Z) - scores.sum(axis=1), 0)
         if self.free_root.shape[1] < F.shape[1]:  # a level that no weighted row has

@@ -157,7 +157,7 @@ def _judge_cluster(layout: Layout, w: Array, cluster: Mask, best: Screen, floor:
     if typical < 6:
         average = Average(D, layout.n_free, bulk.kept, bulk.kept.sum())
         raw = np.abs(D[cluster, -1] - D[cluster, :-1] @ average.theta) / bulk.scale
-        leverages = average.leverages(D[cluster])
+        leverages = average.leverages(D[cluster], wary=True)
         size[cluster] = np.maximum(size[cluster], raw / np.sqrt(1 + leverages))
         typical, bar = select(size[cluster], u, 0.5), 3.0
         if u @ ordinary(D[:, -1], bulk.kept)[cluster] > u.sum() / 2:

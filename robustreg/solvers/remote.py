@@ -12,7 +12,7 @@ DOUBT = 2.0  # scales of error that suffice against a row whose predictors look 
 def far_cluster(squared: Array, far: Mask, w: Array) -> Mask:
     """The rows far from the bulk of X, if they lie at one distance rather than along a tail."""
     mass = w @ far
-    if mass >= 4 * w.min() and mass >= (0.03 if np.count_nonzero(far) >= 4 else 0.1) * w.sum():
+    if np.count_nonzero(far) >= 4 and mass >= 0.03 * w.sum():
         typical = select(squared, w * far, 0.5)
         near = far & (squared > typical / 1.8)
         if w @ (near & (squared < typical * 1.8)) >= 0.7 * mass:

@@ -113,6 +113,7 @@ def find_trend(layout: Layout, w: Array, screen: Screen, u: Array) -> tuple[Tren
     driver = _find_driver(layout, screen, size, u) if layout.continuous.any() else None
     if not (grouped or driver):
         return None, screen
+    even = screen
     trend, banned = Trend(driver, 0.0, np.zeros(1 + k)), np.isinf(screen.errors)
     ratios, values = np.ones(len(w)), driver(D) if driver else np.zeros(len(w))
     for step in range(8):
@@ -126,6 +127,8 @@ def find_trend(layout: Layout, w: Array, screen: Screen, u: Array) -> tuple[Tren
             trend.slope = min(max(slope, 0.0), driver.steepest)
         previous, ratios = ratios, trend.ratios(D)
         screen = settled(D / ratios[:, None], w * ~banned, screen.kept > 0, 1.0, RESOLUTION)
+        if screen.df < 5 or screen.scale <= 3 * RESOLUTION:  # it has closed in on a few rows
+            return None, even
         screen.errors[banned] = np.inf
         if step and np.abs(np.log(ratios / previous)).max() < 0.2:
             break

@@ -20,7 +20,7 @@ varied = pytest.mark.parametrize(("kind", "shape"), [(k, s) for k in KINDS for s
 
 
 def sample(kind, shape, seed=0):
-    rng, (n, p) = np.random.default_rng(seed), shape
+    rng, n = np.random.default_rng(seed), shape[0]
     X, errors = rng.normal(size=shape) + rng.normal(size=(n, 1)), rng.normal(size=n)
     if kind == "heavy":
         errors = rng.lognormal(size=n)
