@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +18,16 @@ from threadpoolctl import threadpool_limits
 
 import robustreg as rr
 from benchmarks.harness import publish
+from robustreg.estimators.features import ApproximationWarning
 
 GRID = "50x5,50x50,50x2000,5000x5,5000x50,5000x2000,500000x5,500000x50"
 SIZES = next((a.split("=")[1] for a in sys.argv if a.startswith("--sizes=")), GRID)
 BUDGET = 3.0  # seconds for a cell of repeated fits, beyond which only some of them are run
 MOST_COMPARED = 3_000_000  # cells of X; `compare` takes minutes on more
 FORMULA = "y ~ ."
+LINEAR = rr.AdaptiveRegressor, rr.PFC, rr.PCR, rr.PCRSVR, rr.PFCRSVR, rr.SVR, rr.EQSVR, rr.RHNTSVR
+CURVED = rr.SVR, rr.LSSVR, rr.RHNTSVR
+ESTIMATORS = [each() for each in LINEAR] + [each(kernel="rbf") for each in CURVED]
 
 
 def draw(n, p):
@@ -86,6 +92,13 @@ def column(n, p):
     return cells
 
 
+def estimators(n, p):
+    X = draw(n, p)
+    y = X.pop("y")
+    with warnings.catch_warnings(action="ignore", category=ApproximationWarning):
+        return {repr(each): shown(timed(partial(each.fit, X, y))[0]) for each in ESTIMATORS}
+
+
 def warm_up():
     """Load every module and compiled loop, as a session does once."""
     for n, p in (60, 5), (30, 60), (6000, 5):
@@ -93,6 +106,7 @@ def warm_up():
         rr.fit(FORMULA, data).predict(data, "prediction")
         rr.compare(FORMULA, data, n_draws=2)
         rr.diagnose(FORMULA, data)
+        estimators(n, p)
         rr.simulate(rr.designs.collinear(n=n, p=p), ["adaptive"], 2)
 
 
@@ -101,13 +115,15 @@ def main():
     with threadpool_limits(1):
         warm_up()
         table = pd.DataFrame({f"{n:,} × {p:,}": column(n, p) for n, p in sizes})
+        fits = pd.DataFrame({f"{n:,} × {p:,}": estimators(n, p) for n, p in sizes})
     starts = {
         "import robustreg": ("-c", "import robustreg"),
         "robustreg --help": ("-m", "robustreg", "--help"),
     }
     for name, arguments in starts.items():
         table.loc[name] = in_new_process(*arguments)
-    publish("calls", table.rename_axis("CPU seconds at n × p").reset_index())
+    for name, each in ("calls", table), ("calls-estimators", fits):
+        publish(name, each.rename_axis("CPU seconds at n × p").reset_index())
 
 
 if __name__ == "__main__":

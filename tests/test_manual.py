@@ -16,6 +16,11 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-").lower() for heading in headings]
+
+
 def with_needs(page):
     code = "".join(examples(page))
     marks = [pytest.mark.r] * ("r_bridge" in code) + [pytest.mark.ipopt] * ("ipopt" in code)
@@ -44,8 +49,10 @@ def test_vignette_runs_and_its_stored_page_is_current(source, tmp_path, monkeypa
 @pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("vignettes/*.md")], ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", prose):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 def test_the_api_page_names_every_public_name():
