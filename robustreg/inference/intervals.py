@@ -210,6 +210,12 @@ class IntervalResult(Reportable):
         table = self._on_new_rows(new, lambda X: pd.DataFrame(self.estimator.predict(X)))
         return table[0].rename(self.design.response)
 
+    def predict_bounds(self, new: Any = None) -> pd.DataFrame:
+        """The predicted ends of the response, from the centre-and-range method."""
+        if not isinstance(self.estimator, CentreRange):
+            raise ValueError("Only method='centrerange' predicts the two ends. Use forecast().")
+        return self._on_new_rows(new, self.estimator.predict_bounds)
+
     def refit(self, *, drop: Any = None, keep: Any = None) -> "IntervalResult":
         """Fit again without the rows in `drop`, or on only those in `keep`: labels, or a mask."""
         if (drop is None) == (keep is None):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 KINDS = ("observation", "active", "screened out")
-_COLORS = (COLORS[0], COLORS[3], COLORS[1])
+_COLORS = (COLORS[0], COLORS[1], COLORS[6])
 MOST_BOXES = 1500  # of each kind
 
 
@@ -28,6 +28,7 @@ def _view(ends: Array, kinds: Indices) -> tuple[float, float]:
 
 def _boxes(panel: Any, x: Array, y: Array, kinds: Indices, labels: pd.Index) -> None:
     from matplotlib.collections import PolyCollection
+    from matplotlib.patheffects import withStroke
 
     limits = _view(x, kinds), _view(y, kinds)
     centres = [
@@ -40,7 +41,7 @@ def _boxes(panel: Any, x: Array, y: Array, kinds: Indices, labels: pd.Index) -> 
         faint = kind == 0 and len(rows) > 60
         rows = rows[:: -(-len(rows) // MOST_BOXES)]
         corners = np.stack([x[:, rows][[0, 1, 1, 0]].T, y[:, rows][[0, 0, 1, 1]].T], axis=-1)
-        colors: dict[str, Any] = {"facecolors": [(color, 0.03 if faint else 0.2)]}
+        colors: dict[str, Any] = {"facecolors": [(color, 0.015 if faint else 0.15)]}
         colors["edgecolors"] = [(color, 0.25 if faint else 0.9)]
         panel.add_collection(PolyCollection(list(corners), linewidths=0.8, **colors))
         style = {"color": color, "marker": MARKERS[kind], "s": 22 if kind else 5, "linewidths": 0}
@@ -48,6 +49,8 @@ def _boxes(panel: Any, x: Array, y: Array, kinds: Indices, labels: pd.Index) -> 
     panel.set(xlim=limits[0], ylim=limits[1])
     named = np.r_[np.flatnonzero(kinds == 2)[:8], np.flatnonzero(kinds == 1)]
     marks.label_rows(panel, centres[0], centres[1], labels, named, 14)
+    for text in panel.texts:  # readable on a crowd of boxes
+        text.set_path_effects([withStroke(linewidth=2.5, foreground="white")])
 
 
 def tube_figure(

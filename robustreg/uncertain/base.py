@@ -222,7 +222,15 @@ class IntervalRegressor(Regressor):
         return {}
 
     def _notes(self) -> list[str]:
-        return []
+        means, spread, _ = self.sample_.take(self._kept)
+        wide = spread.deviation.any(axis=0) & (np.ptp(means, axis=0) > 0)
+        held = np.flatnonzero(wide[:-1] & (self.coef_ == 0))
+        names = ", ".join(str(self.sample_.table.names[j]) for j in held)
+        note = (
+            f"Slopes held at 0 by the width of the predictor: {names}. That does not show that the "
+            "midpoints are unrelated; CentreRange regresses those."
+        )
+        return [note] if len(held) else []
 
     def _tube(self) -> tuple[float, str] | None:
         return None

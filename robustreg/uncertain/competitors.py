@@ -156,6 +156,9 @@ class CentreRange(IntervalRegressor):
         radius = radii @ extras["range_coef"] + extras["range_intercept"]
         return pd.DataFrame({"lower": centre - radius, "upper": centre + radius}, rows.index)
 
+    def _notes(self) -> list[str]:
+        return []
+
     def _columns(self) -> dict[str, Any]:
         extras = self.fit_.extras
         return {"half-width": [extras["range_intercept"], *extras["range_coef"]]}

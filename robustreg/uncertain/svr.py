@@ -309,7 +309,7 @@ class UncertainSVR(IntervalRegressor):
         }
 
     def _notes(self) -> list[str]:
-        notes = [] if self.converged_ else [self._open_gap()]
+        notes = super()._notes() + ([] if self.converged_ else [self._open_gap()])
         if self.fit_.extras["objective"] == 0:
             notes.append("The fit is exact: the rows used are crisp and lie on one plane.")
         if self.fit_.extras["outliers"].any():
@@ -320,4 +320,4 @@ class UncertainSVR(IntervalRegressor):
         if self.epsilon is not None:
             return self.epsilon, f"tube, epsilon = {self.epsilon:.4g}"
         radius = float(self.residuals()[["lower", "upper"]][self._kept].abs().max(axis=None))
-        return radius, f"tube that holds the rows, radius {radius:.4g}"
+        return radius, f"tube at the belief degrees, radius {radius:.4g}"

@@ -98,3 +98,25 @@ def test_an_interval_response_with_an_awkward_name_keeps_its_width():
 def test_bad_formulas_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_summary_names_slopes_that_widths_hold_at_zero():
+    data = rr.datasets.newark_weather()
+    for method in ("uncertainsvr", "uncertainleastsquares", "uncertainlad"):
+        result = rr.fit("temp ~ dewp + humid", data, method=method)
+        assert result.params["humid"] == 0
+        assert "width of the predictor: humid." in result.summary().notes[0]
+    assert rr.fit("temp ~ dewp + humid", data, method="centrerange").summary().notes == []
+
+
+def test_centre_and_range_predicts_the_ends_of_new_rows():
+    data = rr.datasets.newark_weather()
+    result = rr.fit("temp ~ dewp", data, method="centrerange")
+    (x, y), (dx, dy) = (
+        [(data[f"{name}_hi"] + sign * data[f"{name}_lo"]) / 2 for name in ("dewp", "temp")]
+        for sign in (1, -1)
+    )
+    centre, radius = np.polyval(np.polyfit(x, y, 1), x), np.polyval(np.polyfit(dx, dy, 1), dx)
+    assert_allclose(result.predict_bounds(data[5:]), np.c_[centre - radius, centre + radius][5:])
+    with pytest.raises(ValueError, match="Only method='centrerange'"):
+        rr.fit("temp ~ dewp", data).predict_bounds()
