@@ -1,13 +1,15 @@
 """The outlier rule's t test against a least-squares SVR, in time linear in the rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.spatial.distance import pdist
 
 from robustreg.solvers.arrays import Array, Indices, Mask
 from robustreg.solvers.kernels import Kernel, KernelSpace, low_rank
 from robustreg.solvers.studentized import Studentized, readmit, studentize
+from robustreg.solvers.weighted import MAD_TO_SD
 
 CURVE_RANK = 300  # the most centres of a kernel
 NEIGHBOURS = 100
@@ -15,25 +17,79 @@ BEYOND_DOUBT = 30  # a larger score needs no check against the neighbours
 RIDGES = 10.0 ** np.arange(-6, 3.1, 0.25)
 
 
+def evenly(n: int, count: int) -> Indices:
+    count = min(count, n)
+    return (2 * np.arange(count) + 1) * n // (2 * count)
+
+
+def typical_gamma(points: Array) -> float:
+    """The RBF kernel whose width is the median distance between the points."""
+    distances = pdist(points[evenly(len(points), 1000)], "sqeuclidean")
+    return 0.5 / float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+
+def _stretched(X: Array) -> Array:
+    """Columns on a log scale from both ends, where saturation, growth and decay are steepest."""
+    columns = X.copy()
+    for x in columns.T:
+        low, near_low, near_high, high = np.quantile(x, [0, 0.05, 0.95, 1])
+        if low < near_low < near_high < high:
+            x[:] = np.log(x - low + (near_low - low)) - np.log(high - x + (high - near_high))
+            x[:] = (x - x.mean()) / x.std()
+    return columns
+
+
+@dataclass
+class _Basis:
+    """A kernel on one scale X of the predictors, and its factor on some of the rows."""
+
+    X: Array
+    space: KernelSpace
+
+    @staticmethod
+    def of(kernel: Kernel, X: Array, rows: Indices) -> "_Basis":
+        """An exact factor if one is small enough; otherwise one whose centres follow the rows."""
+        points = X[rows]
+        space = low_rank(kernel, points, CURVE_RANK, 1e-10)
+        if space.error >= 1e-8:
+            even = low_rank(kernel, points[evenly(len(rows), CURVE_RANK)], CURVE_RANK, 1e-10)
+            space = replace(even, M=even.embed(points).T, error=space.error)
+        return _Basis(X, space)
+
+
+def _bases(X: Array, sample: Indices) -> list[_Basis]:
+    """Kernels from wide to as narrow as the rows can fill, on the raw and the stretched scale."""
+    p = max(np.count_nonzero([len(np.unique(x)) > 2 for x in X[sample].T]), 1)
+    finest = np.clip((len(sample) / 7) ** (2 / p), 16, 1024)
+    factors, stretched = [f for f in 4.0 ** np.arange(-1, 6) if f <= finest], _stretched(X)
+    scales = [(X, factors)] + [(stretched, factors[:3])] * (not np.array_equal(stretched, X))
+    return [
+        _Basis.of(Kernel("rbf", gamma), scale, sample)
+        for scale, multiples in scales
+        for gamma in typical_gamma(scale[sample]) * np.array(multiples)
+    ]
+
+
 class _Curve:
     """Least-squares SVR on the kept rows of a kernel's factor, with the likeliest ridge."""
 
-    def __init__(self, space: KernelSpace, y: Array, kept: Mask) -> None:
-        self.space, self.kept, F, y = space, kept, space.M.T[kept], y[kept]
+    def __init__(self, basis: _Basis, y: Array, kept: Mask) -> None:
+        self.basis, self.kept, F, y = basis, kept, basis.space.M.T[kept], y[kept]
         self.rows, self.centre, self.height = len(y), F.mean(axis=0), y.mean()
         F, y = F - self.centre, y - self.height
         values, axes = np.linalg.eigh(F.T @ F)
         sizes, along = values.clip(0) + RIDGES[:, None], y @ F @ axes
         totals = np.maximum(y @ y - (along**2 / sizes).sum(axis=1), 1e-12 * (y @ y) + 1e-300)
-        costs = (len(y) - 1) * np.log(totals) + np.log(sizes / RIDGES[:, None]).sum(axis=1)
+        costs = (len(y) - 1) * (np.log(totals / (len(y) - 1)) + 1)
+        costs += np.log(sizes / RIDGES[:, None]).sum(axis=1)
         best = costs.argmin()
         # Minus twice the restricted log likelihood, and the sum of squares with its penalty.
         self.cost, self.total, self.ridge = costs[best], totals[best], RIDGES[best]
         self.axes, self.coef = axes / np.sqrt(sizes[best]), along / np.sqrt(sizes[best])
 
     @staticmethod
-    def likeliest(spaces: list[KernelSpace], y: Array, kept: Mask) -> "_Curve":
-        return min((_Curve(space, y, kept) for space in spaces), key=lambda curve: curve.cost)
+    def likeliest(bases: list[_Basis], y: Array, kept: Mask) -> "_Curve":
+        return min((_Curve(basis, y, kept) for basis in bases), key=lambda curve: curve.cost)
 
     def judge(self, M: Array, y: Array) -> Array:
         """For rows of the factor: residuals, leverages, and the variance that the factor misses."""
@@ -49,63 +105,74 @@ class _Curve:
         return studentize(residuals, leverage, kept, self.total, self.rows - 2.0, floor)
 
 
-def _factor(kernel: Kernel, points: Array) -> KernelSpace:
-    """An exact factor if one is small enough; otherwise one whose centres follow the rows."""
-    space = low_rank(kernel, points, CURVE_RANK, 1e-10)
-    if space.error < 1e-8:
-        return space
-    even = low_rank(kernel, points[evenly(len(points), CURVE_RANK)], CURVE_RANK, 1e-10)
-    return replace(even, M=even.embed(points).T, error=space.error)
-
-
-def evenly(n: int, count: int) -> Indices:
-    count = min(count, n)
-    return (2 * np.arange(count) + 1) * n // (2 * count)
-
-
-def _local_scores(kernels: list[Kernel], X: Array, y: Array, kept: Indices, rows: Indices) -> Array:
+def _local_scores(bases: list[_Basis], y: Array, kept: Indices, rows: Indices) -> Array:
     """Prediction t statistics of some rows, each from an exact kernel fit to its neighbours.
 
     A factor of capped rank misses detail of the curve, which would pass for outliers.
     """
     few = kept[evenly(len(kept), 2 * CURVE_RANK)]
-    spaces = [low_rank(kernel, X[few], len(few), 1e-10) for kernel in kernels]
-    curve = _Curve.likeliest(spaces, y[few], np.ones(len(few), dtype=bool))
+    exact = [_Basis(b.X, low_rank(b.space.kernel, b.X[few], len(few), 1e-10)) for b in bases]
+    curve = _Curve.likeliest(exact, y[few], np.ones(len(few), dtype=bool))
+    X, kernel = curve.basis.X, curve.basis.space.kernel
     points, scores = X[kept], np.empty(len(rows))
     halves, count = np.einsum("ij,ij->i", points, points) / 2, min(NEIGHBOURS, len(kept) - 1)
     for k, row in enumerate(rows):
         distances = np.where(kept == row, np.inf, halves - points @ X[row])
         near = np.append(kept[distances.argpartition(count)[:count]], row)
-        K = curve.space.kernel(X[near], X[near]) / curve.ridge + np.eye(count + 1)
+        K = kernel(X[near], X[near]) / curve.ridge + np.eye(count + 1)
         scores[k] = solve_triangular(np.linalg.cholesky(K), y[near] - curve.height, lower=True)[-1]
     return scores / np.sqrt(curve.total / (curve.rows - 2))
 
 
+def _settle(bases: list[_Basis], y: Array, trusted: Mask, floor: float, level: float) -> _Curve:
+    """The curve that remains after readmitting rows, from the better of two starts.
+
+    The trusted rows come from a stiff fit, and may lack all of a narrow peak or a steep end. So a
+    second start trims a curve through every row. The likelier of the two explanations wins.
+    """
+    curves = []
+
+    def test(rows: Mask) -> Studentized:
+        curves.append(curve := _Curve.likeliest(bases, y, rows))
+        return curve.test(curve.judge(curve.basis.space.M.T, y), rows, floor)
+
+    stiff = readmit(test, trusted, level)
+    first, rows = curves[-1], np.ones(len(y), dtype=bool)
+    for _ in range(3):
+        size = np.abs(test(rows).scores)
+        previous, rows = rows, size <= 3 * MAD_TO_SD * np.median(size)
+        if (previous == rows).all():
+            break
+    supple = readmit(test, rows, level)
+    cutoff, scale = stiff.cutoff(level), max(stiff.scale, floor, 1e-150)
+
+    def cost(curve: _Curve, result: Studentized) -> float:
+        """An outlier is as likely as a normal error at the cutoff, with a Cauchy tail beyond."""
+        excess = np.maximum(np.abs(result.residuals[~curve.kept]) / (cutoff * scale), 1)
+        return curve.cost + float((cutoff**2 + 2 * np.log(scale) + 4 * np.log(excess)).sum())
+
+    return curves[-1] if cost(curves[-1], supple) < cost(first, stiff) else first
+
+
 def curve_test(
-    X: Array, y: Array, sample: Indices, trusted: Mask, gamma: float, floor: float, level: float
+    X: Array, y: Array, sample: Indices, trusted: Mask, floor: float, level: float
 ) -> Studentized:
     """Readmit rows of the sample to its trusted ones, then test all rows against their curve.
 
     No SD is taken to be below `floor`, the size of rounding errors.
     """
-    kernels = [Kernel("rbf", gamma * factor) for factor in (0.25, 1, 4, 16)]
-    spaces, curves = [_factor(kernel, X[sample]) for kernel in kernels], []
-    judged, kept = np.empty((3, len(y))), np.zeros(len(y), dtype=bool)
-
-    def test(rows: Mask) -> Studentized:
-        curves.append(curve := _Curve.likeliest(spaces, y[sample], rows))
-        judged[:, sample], kept[sample] = curve.judge(curve.space.M.T, y[sample]), rows
-        return curve.test(judged[:, sample], rows, floor)
-
-    readmit(test, trusted, level)
-    curve, others = curves[-1], np.delete(np.arange(len(y)), sample)
+    bases = _bases(X, sample)
+    curve = _settle(bases, y[sample], trusted, floor, level)
+    judged, kept, space = np.empty((3, len(y))), np.zeros(len(y), dtype=bool), curve.basis.space
+    judged[:, sample], kept[sample] = curve.judge(space.M.T, y[sample]), curve.kept
+    others = np.delete(np.arange(len(y)), sample)
     for first in range(0, len(others), 1000):
         rows = others[first : first + 1000]
-        judged[:, rows] = curve.judge(curve.space.embed(X[rows]), y[rows])
+        judged[:, rows] = curve.judge(space.embed(curve.basis.X[rows]), y[rows])
     result = curve.test(judged, kept, floor)
     doubtful = np.flatnonzero(result.rejects(level) & (np.abs(result.scores) < BEYOND_DOUBT))
-    if len(doubtful) and curve.space.error > 1e-8:
-        local = _local_scores(kernels, X, y, sample[curve.kept], doubtful)
+    if len(doubtful) and space.error > 1e-8:
+        local = _local_scores(bases, y, sample[curve.kept], doubtful)
         smaller = np.abs(local) < np.abs(result.scores[doubtful])
         result.scores[doubtful[smaller]] = local[smaller]
     return result

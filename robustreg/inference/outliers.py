@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import pdist
 from scipy.special import chdtri
 
 from robustreg.estimators.parameters import FRACTION, check_values, one_of
 from robustreg.estimators.svr import SVR
 from robustreg.estimators.validation import check_training_data
 from robustreg.inference.design import build_design
-from robustreg.inference.outlier_curves import CURVE_RANK, curve_test, evenly
+from robustreg.inference.outlier_curves import CURVE_RANK, curve_test, evenly, typical_gamma
 from robustreg.report.summary import Reportable, Summary
 from robustreg.solvers.arrays import Array, Indices, Mask
 from robustreg.solvers.concentration import REACH, robust_distances, standardize
@@ -216,13 +215,11 @@ def _smooth(raw: Array, Z: Array, continuous: Mask, unit: float, level: float) -
     floor = ROUNDING * abs(float(np.median(raw))) / unit
     sample = np.argsort(np.einsum("ij,ij->i", X, X), kind="stable")[evenly(n, CURVE_ROWS)]
     points, start, ones = X[sample], y[sample], np.ones(len(sample))
-    distances = pdist(points[evenly(len(sample), 1000)], "sqeuclidean")
-    gamma = 0.5 / np.median(distances[distances > 0]) if distances.any() else 1.0
     if not continuous.all():  # the start is too stiff to follow a large effect of a rare level
         start = start - _median_fit(points[:, ~continuous], start.clip(-1e6, 1e6), ones, C=100.0)
-    settings = {"kernel": "rbf", "C": 1.0, "gamma": gamma, "max_rank": CURVE_RANK}
+    settings = {"kernel": "rbf", "C": 1.0, "gamma": typical_gamma(points), "max_rank": CURVE_RANK}
     trusted = _trusted(points, start, ones, resolution(y, np.ones(n)), n, **settings)
-    result = curve_test(X, y, sample, trusted, gamma, floor, level)
+    result = curve_test(X, y, sample, trusted, floor, level)
     return replace(result, residuals=unit * result.residuals)
 
 

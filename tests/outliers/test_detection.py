@@ -74,6 +74,27 @@ def test_the_kernel_rule_follows_a_curve(n, p):
     assert not set(rows) <= set(flagged(X, y))
 
 
+@pytest.mark.parametrize(
+    ("shape", "n", "noise"),
+    [
+        (lambda x: np.exp(-500 * (x - 0.2) ** 2), 80, 0.07),
+        (lambda x: x / (0.05 + x), 60, 0.02),
+        (lambda x: np.cos(40 * x) + np.sin(60 * x), 150, 0.1),
+    ],
+    ids=["narrow peak", "saturation", "waves"],
+)
+def test_sharp_features_are_neither_outliers_nor_cover_for_them(shape, n, noise):
+    false_alarms = found = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(size=n)
+        y = shape(x) + noise * rng.normal(size=n)
+        false_alarms += bool(flagged(x, y, kernel="rbf"))
+        y[:5] += 10 * noise
+        found += rr.detect_outliers(x, y, kernel="rbf").flags[:5].sum()
+    assert false_alarms <= 4 and found >= 90
+
+
 def test_detail_that_a_capped_kernel_misses_is_not_flagged():
     assert flagged(*curve(0, 4000, 5), kernel="rbf") == []
 
