@@ -60,6 +60,11 @@ def _notes(result: "Result") -> list[str]:
         notes.append(reason)
     elif design.groups is not None:
         notes.append("Standard errors treat rows as independent; bootstrap() resamples the groups.")
+    if result.has_intervals and "unshrunk" in result.table():
+        notes.append(
+            "The estimates are shrunk to lower their error. Standard errors, tests and intervals "
+            "are those of the unshrunk values, which are free of that bias."
+        )
     if result.fit.coef is not None and result.span.aliased.any():
         names = [design.names[j] for j in np.flatnonzero(result.span.aliased)]
         notes.append(

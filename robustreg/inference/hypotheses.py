@@ -13,7 +13,7 @@ from formulaic.utils.constraints import LinearConstraints
 from robustreg.estimators.methods import suggestion
 from robustreg.inference.design import Design
 from robustreg.inference.formula import NUMBER
-from robustreg.inference.wald import Errors, quadratic
+from robustreg.inference.wald import Errors, quadratic, reaching
 from robustreg.report.summary import Reportable, Summary, jsonable
 from robustreg.report.tables import format_value
 from robustreg.solvers.arrays import Array
@@ -40,12 +40,15 @@ class Test(Reportable):
 
 
 def estimates(
-    values: Array, se: Array, errors: Errors, level: float, labels: Sequence[str]
+    L: Array, values: Array, se: Array, errors: Errors, level: float, labels: Sequence[str]
 ) -> pd.DataFrame:
     """Estimates with their t tests and confidence intervals."""
-    t, half = values / np.where(se > 0, se, np.nan), errors.multiplier(level) * se
-    table = {"estimate": values, "se": se, "t": t, "pvalue": errors.pvalue(t * t)}
-    return pd.DataFrame(table | {"lower": values - half, "upper": values + half}, index=labels)
+    centre = errors.tested(L, values)
+    t = centre / np.where(se > 0, se, np.nan)
+    lower, upper = reaching(values, centre, errors.multiplier(level) * se)
+    table = {"estimate": values} | ({"unshrunk": centre} if errors.shrunk else {})
+    table |= {"se": se, "t": t, "pvalue": errors.pvalue(t * t), "lower": lower, "upper": upper}
+    return pd.DataFrame(table, index=labels)
 
 
 def wald_test(
@@ -69,8 +72,8 @@ def wald_test(
     if np.linalg.norm(scaled - U @ (U.T @ scaled)) > 1e-8 * np.linalg.norm(scaled):
         raise ValueError("The constraints contradict each other.")
     mix, df = U.T / size, U.shape[1]
-    F = quadratic(mix @ gaps, mix @ A @ errors.matrix @ (mix @ A).T) / df
-    table = estimates(gaps, se, errors, level, labels)
+    F = quadratic(mix @ errors.tested(L, gaps), mix @ A @ errors.matrix @ (mix @ A).T) / df
+    table = estimates(L, gaps, se, errors, level, labels)
     return Test(F, (df, float(errors.df)), float(errors.pvalue(F, df)), table)
 
 

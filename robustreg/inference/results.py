@@ -15,7 +15,7 @@ from robustreg.inference import describe
 from robustreg.inference.design import Design
 from robustreg.inference.heldout import HeldOut, check_splits
 from robustreg.inference.hypotheses import Test, estimates, wald_test
-from robustreg.inference.precision import errors_of, why_no_errors
+from robustreg.inference.precision import errors_of, fit_with_state, why_no_errors
 from robustreg.inference.resampling import Bootstrap
 from robustreg.inference.residuals import Verdict, has_own_rule, judge, judge_least_squares
 from robustreg.inference.wald import Errors, Span, check_level
@@ -36,7 +36,8 @@ class Result(Reportable):
     params, bse, tvalues, pvalues : Series
         Coefficients, "Intercept" first, with their standard errors and t tests.
     cov : DataFrame
-        The coefficients' error matrix. For a method that shrinks, it includes the bias.
+        The coefficients' error matrix. For a method that shrinks, it includes the bias. The
+        default method's matrix, tests and intervals are those of its unshrunken coefficients.
     fitted, residuals, weights : Series
         By the labels of the rows used. The weights run from 0 (an outlier) to 1. Only the
         adaptive method fits with them; for others they are the verdict of the residual rule.
@@ -54,7 +55,7 @@ class Result(Reportable):
     def __init__(self, design: Design, method: Method) -> None:
         self.design, self.method = design, method
         check_splits(design, getattr(method.model, "cv", None))
-        self.fit = method.fitter()(design.X, design.y, design.w, design.groups)
+        self.fit, self.solved = fit_with_state(method, design)
         self.estimator = None
         if isinstance(method.model, Regressor):
             self.estimator = clone(method.model).adopt(self.fit)
@@ -174,8 +175,8 @@ class Result(Reportable):
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Each coefficient's estimate, se, t, pvalue, and lower and upper confidence limits."""
-        params = self.params
-        return estimates(params.to_numpy(), self._se, self._errors, level, params.index)
+        params, L = self.params, np.eye(len(self.design.names) + 1)
+        return estimates(L, params.to_numpy(), self._se, self._errors, level, params.index)
 
     @property
     def bse(self) -> pd.Series:

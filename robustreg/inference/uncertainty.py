@@ -2,10 +2,11 @@
 
 Every fit is judged against one reference: the unshrunken adaptive fit, whose sandwich covariance
 is V. A fit that lies `gap` away from it has the error matrix V + gap gap'. For the shrunken
-adaptive fit, that is blended with its posterior covariance.
+adaptive fit, that is blended with its posterior covariance, which serves means and new responses;
+its coefficients are tested and bounded through the reference.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,13 +15,14 @@ from scipy.special import stdtrit
 from robustreg.estimators.adaptive import Solved, solve_distinct
 from robustreg.estimators.base import Fit
 from robustreg.inference.newerrors import NewErrors
+from robustreg.inference.wald import reaching
 from robustreg.solvers.adaptive import Solution
 from robustreg.solvers.arrays import Array, Mask
 from robustreg.solvers.weighted import median
 from robustreg.solvers.weighting import skewness
 
 # The share of V + gap gap' in the shrunken fit's error matrix. The posterior alone covers on
-# average, but too seldom for a slope that is large and poorly determined.
+# average, but too seldom where the signal lies along a poorly determined direction.
 CAUTION = 0.3
 SANDWICH_ROWS = 50  # at this many rows, the sandwich and the equal-variance matrix count alike
 EXACT = "The fit is exact, so the data say nothing about the size of its errors."
@@ -45,16 +47,21 @@ class Uncertainty:
     reason : str
         Why coefficients and means have no intervals; empty if they have. Unless the fit is exact,
         `prediction_limits` still works.
+    fit : Fit
+    unshrunk : Uncertainty or None
+        For the shrunken adaptive fit, that of the reference, from which tests and intervals of the
+        coefficients come. A test of the shrunken ones that kept its size would have half the power.
     """
 
     df: float
     scale: float
     estimable: Mask
     reason: str
-    _fit: Fit
+    fit: Fit
     _solution: Solution
     _root: Array | None = None  # its square is the error matrix of the working coefficients
     _new: NewErrors | None = None
+    unshrunk: "Uncertainty | None" = None
 
     def error_matrix(self, origin: Array | float = 0.0, spread: Array | float = 1.0) -> Array:
         """Mean squared errors and products of the fit at `origin` and the slopes times `spread`.
@@ -72,9 +79,16 @@ class Uncertainty:
         """The error matrix of the intercept and the slopes; NaN for those not `estimable`."""
         return np.where(np.outer(self.estimable, self.estimable), self.error_matrix(), np.nan)
 
+    def coefficient_limits(self, level: float = 0.95) -> tuple[Array, Array]:
+        """Lower and upper confidence limits for the intercept and the slopes."""
+        tested = self.unshrunk or self
+        values, centre = (np.r_[each.intercept, each.coef] for each in (self.fit, tested.fit))
+        half = stdtrit(self.df, (1 + level) / 2) * np.sqrt(np.diag(tested.cov))
+        return reaching(values, centre, half)
+
     def prediction_limits(self, X: Array, level: float = 0.95) -> tuple[Array, Array]:
         """Lower and upper limits for a new response that is not an outlier, at each row of X."""
-        mean, solution = self._fit.predict(X), self._solution
+        mean, solution = self.fit.predict(X), self._solution
         if self._new is None:
             return mean + np.nan, mean + np.nan
         layout, D = solution.layout, solution.layout.arrange(X)
@@ -129,12 +143,19 @@ def _sandwich(solution: Solution, basis: Array, w: Array, df: float) -> Array:
 def _tail_bias(solution: Solution, basis: Array, w: Array, inside: Mask) -> Array:
     """How far the reference would move if the distrusted end of a skewed tail counted in full.
 
-    A small sample shows little of its tail, so there the errors' skewness stands in.
+    A small sample shows little of its tail, so there the errors' skewness stands in. But the shift
+    is little more than the distrusted rows on that side could cause.
     """
     u, v, errors = w * solution.trust, w * inside, np.where(inside, solution.errors, 0.0)
-    count = u.sum()
-    lean, tail = abs(v @ errors / v.sum() - median(errors, v)), abs((w - u) @ errors) / count
+    count, mean = u.sum(), v @ errors / v.sum()
+    lean, tail = abs(mean - median(errors, v)), abs((w - u) @ errors) / count
+    sd = np.sqrt(v @ (errors - mean) ** 2 / v.sum()) + 1e-300
+    third, noise = v @ ((errors - mean) / sd) ** 3 / v.sum(), sd / np.sqrt(count)
     shift = skewness(errors, v) * min(tail + lean * 14 / np.sqrt(count + 50), 1.2 * lean)
+    clear = np.clip((abs(third) * np.sqrt(count / 6) - 1.3) / 1.2, 0, 1)
+    shift = max(shift, 4 * noise * clear * min(abs(third), 1))
+    possible = (w - u) @ (np.sign(third) * solution.errors).clip(0, 10 * sd) / count
+    shift = min(shift, possible + noise * min(abs(third), 1) * 10 / np.sqrt(count + 50))
     return shift * ((u * solution.soft * np.sqrt(solution.precision)) @ basis)
 
 
@@ -198,21 +219,29 @@ def uncertainty(
     u = w * solution.precision * solution.trust
     reference = layout.D[:, :-1] @ average.unshrunk
     reference += u @ (layout.D[:, -1] - reference) / u.sum()
-    fitted = (X - layout.centre) @ fit.coef + (fit.predict(layout.centre) - layout.y_centre)
-    fitted /= layout.y_unit
-    gap = (u * solution.soft * (fitted - reference)) @ basis
     cov = _sandwich(solution, basis, w, df)
-    matrix = cov + np.outer(gap, gap)
-    shrunk = average.theta is not average.unshrunk
-    if shrunk and np.array_equal(layout.coefficients(solution.theta)[1:], fit.coef):
-        half = _square_root(cov)
-        matrix = CAUTION * matrix + (1 - CAUTION) * half @ posterior @ half
     new = NewErrors(solution.errors, w, solution.trust, df)
     tail = _tail_bias(solution, basis, w, new.inside)
-    matrix += np.outer(tail, tail)
-    matrix = _guard_slopes(matrix, cov, layout.lift(root)[1:], fit.coef, gap)
+    doubt = np.zeros(len(cov))
     if solution.doubt is not None:
         doubt = (u * solution.soft * (layout.D[:, :-1] @ solution.doubt)) @ basis
-        matrix += np.outer(doubt, doubt)
     estimable = _estimable(solution, X, basis, root, u * solution.soft)
-    return Uncertainty(df, scale, estimable, "", fit, solution, root @ _square_root(matrix), new)
+
+    def judged(fit: Fit, shrunk: bool) -> Uncertainty:
+        assert fit.coef is not None
+        fitted = (X - layout.centre) @ fit.coef + (fit.predict(layout.centre) - layout.y_centre)
+        gap = (u * solution.soft * (fitted / layout.y_unit - reference)) @ basis
+        matrix = cov + np.outer(gap, gap)
+        if shrunk:
+            half = _square_root(cov)
+            matrix = CAUTION * matrix + (1 - CAUTION) * half @ posterior @ half
+        else:
+            matrix = _guard_slopes(matrix, cov, layout.lift(root)[1:], fit.coef, gap)
+        matrix += np.outer(tail, tail) + np.outer(doubt, doubt)
+        working = root @ _square_root(matrix)
+        return Uncertainty(df, scale, estimable, "", fit, solution, working, new)
+
+    if not (solution.shrink and np.array_equal(layout.coefficients(solution.theta)[1:], fit.coef)):
+        return judged(fit, False)
+    plain = layout.coefficients(solution.unshrunk(w))
+    return replace(judged(fit, True), unshrunk=judged(Fit(plain[1:], float(plain[0])), False))

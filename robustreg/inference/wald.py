@@ -24,6 +24,11 @@ def check_level(level: float) -> None:
         )
 
 
+def reaching(values: Array, centre: Array, half: Array) -> tuple[Array, Array]:
+    """The limits `half` away from `centre`, stretched where needed to hold the `values`."""
+    return np.minimum(centre - half, values), np.maximum(centre + half, values)
+
+
 class Span:
     """The centre and spread of X's columns, and the directions in which its rows vary."""
 
@@ -63,7 +68,8 @@ class Errors:
     In these coordinates nothing cancels, however far from zero the predictors lie. `scale` is the
     SD of a new response about its mean, and `df` the degrees of freedom of t. `lost` marks slopes
     that only outliers determine, `reason` says why the matrix is NaN, and `limits` is a method's
-    own rule for prediction intervals.
+    own rule for prediction intervals. If `estimate` has had its shrinkage undone, `shrunk` holds
+    the errors of the fit itself.
     """
 
     span: Span
@@ -74,12 +80,21 @@ class Errors:
     lost: Mask
     reason: str = ""
     limits: Callable[[Array, float], tuple[Array, Array]] | None = None
+    shrunk: "Errors | None" = None
+
+    def tested(self, L: Array, values: Array) -> Array:
+        """The fit's `values` of these combinations, as they are under `estimate`."""
+        if self.shrunk is None:
+            return values
+        return values + self.standardised(L) @ (self.estimate - self.shrunk.estimate)
 
     def _determines(self, A: Array) -> Mask:
         return self.span.determines(A[:, 1:]) & ~A[:, 1:][:, self.lost].any(axis=1)
 
     def bounds(self, X: Array, mean: Array, level: float, new: bool) -> tuple[Array, Array]:
         """Limits at each row of X, for the mean or for a `new` response."""
+        if self.shrunk:
+            return self.shrunk.bounds(X, mean, level, new)
         if new and self.limits:
             return self.limits(X, level)
         parts = [self.se(np.insert(X[rows], 0, 1.0, axis=1)) for rows in row_blocks(X)]

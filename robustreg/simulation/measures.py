@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from robustreg.estimators.base import Fit
 from robustreg.estimators.baselines import OLS
@@ -90,10 +89,7 @@ def _own_bounds(model: Any, fit: Fit, draw: Draw, w: Array, level: float) -> Arr
     from robustreg.inference.uncertainty import uncertainty
 
     found = uncertainty(fit, draw.X, draw.y, w)
-    if found.reason:
-        return None
-    half = stdtrit(found.df, (1 + level) / 2) * np.sqrt(np.diag(found.cov))
-    return np.r_[fit.intercept, np.asarray(fit.coef)] + np.outer([-1, 1], half)
+    return None if found.reason else np.array(found.coefficient_limits(level))
 
 
 def estimation_errors(estimates: Array, truth: Array, bounds: dict[int, Array]) -> Rows:

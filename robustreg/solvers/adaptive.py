@@ -23,7 +23,7 @@ class Solution:
     A row's weight in the fit is its frequency, times `trust` (0 for an outlier), times `soft`
     (below 1 under heavy tails), times `precision` (1 unless the variance has a `trend`).
     `errors` are the studentised errors, evened by the trend; `scale` is the SD of the trusted ones.
-    `doubt` is that of the `Screen`.
+    `doubt` is that of the `Screen`, and `heavy` that of `level`.
     """
 
     layout: Layout
@@ -36,6 +36,21 @@ class Solution:
     errors: Array
     scale: float
     doubt: Array | None
+    heavy: float
+    shrink: bool
+
+    def unshrunk(self, w: Array) -> Array:
+        """What `theta` would be without shrinkage."""
+        u = w * self.trust * self.precision
+        return _levelled(self.layout.D, self.average.unshrunk, u, self.heavy)[0]
+
+
+def _levelled(D: Array, theta: Array, u: Array, heavy: float) -> tuple[Array, Array]:
+    """The coefficients with their intercept at the `level` of the residuals, and the residuals."""
+    theta, residuals = theta.copy(), D[:, -1] - D[:, :-1] @ theta
+    shift = level(residuals, u, heavy)
+    theta[0] += shift
+    return theta, residuals - shift
 
 
 def _evened(w: Array, count: int) -> Array:
@@ -73,13 +88,22 @@ def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
     u, count, distinct = w * trusted * precision, float(w @ trusted), float(unit @ trusted)
     # Where rows are scarce, their copies must not make a near interpolation look exact.
     average = Average(D, n_free, u * soft, count if tall else distinct, inflation, shrink)
-    theta = average.theta.copy()
-    residuals = D[:, -1] - D[:, :-1] @ theta
-    shift = level(residuals, u, (1 - skew) * (soft.min() < 1))
-    theta[0] += shift
+    heavy = (1 - skew) * (soft.min() < 1)
+    theta, residuals = _levelled(D, average.theta, u, heavy)
     df = count - average.edf if tall else count * (1 - average.edf / distinct)
-    scale = sqrt(u @ (residuals - shift) ** 2 / max(df, 0.5))
+    scale = sqrt(u @ residuals**2 / max(df, 0.5))
     scale *= not average.exact
     return Solution(
-        layout, average, theta, trusted, soft, precision, trend, screen.errors, scale, doubt
+        layout,
+        average,
+        theta,
+        trusted,
+        soft,
+        precision,
+        trend,
+        screen.errors,
+        scale,
+        doubt,
+        heavy,
+        shrink,
     )

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import robustreg as rr
 from benchmarks.adaptive_coverage import frame, inside, score_result
+from benchmarks.adaptive_power import trial
 from robustreg.inference.newerrors import NewErrors
 from robustreg.inference.uncertainty import uncertainty
 from robustreg.simulation.designs.linear import draw_collinear
@@ -55,6 +56,45 @@ def test_a_null_slope_does_not_borrow_significance_from_its_neighbours(method):
         y = X[:, 1:].sum(axis=1) / 4 + rng.normal(size=100)
         pvalues.append(rr.fit("y ~ .", frame(X, y=y), method).pvalues["x0"])
     assert np.less(pvalues, 0.05).mean() <= 0.09
+
+
+def test_default_tests_are_those_of_the_unshrunken_fit():
+    data = rr.datasets.pollution()
+    default, plain = rr.fit("MORT ~ .", data), rr.fit("MORT ~ .", data, shrink=False)
+    table = default.table()
+    assert_allclose(table.unshrunk, plain.params)
+    assert_allclose(default.pvalues, plain.pvalues)
+    assert_allclose(default.anova(sequential=True), plain.anova(sequential=True))
+    hypothesis = "HC = NOX, NONW = 3"
+    assert default.test(hypothesis).pvalue == pytest.approx(plain.test(hypothesis).pvalue)
+    assert table.estimate.NONW < 0.8 * table.unshrunk.NONW and table.lower.NONW > 0
+    assert "unshrunk" in str(default.summary()) and "unshrunk" not in str(plain.summary())
+
+
+@pytest.mark.parametrize(("effect", "least", "most"), [(0, 0.0, 0.08), (3, 0.75, 1.0)])
+def test_size_and_power(effect, least, most):
+    """Least squares on the good rows alone has a power of 0.84 at 3 standard errors."""
+    rejected = []
+    for seed in range(200):
+        X, y = trial(np.random.default_rng(seed), (100, 8, 0.9), "top", 0.1, effect)
+        table = rr.fit("y ~ .", frame(X, y=y)).table()
+        assert table.estimate.between(table.lower, table.upper).all()
+        rejected.append(table.pvalue.iloc[-1] < 0.05)
+    assert least <= np.mean(rejected) <= most
+
+
+def test_skewed_errors_without_a_tail_do_not_widen_the_intercept():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    y = 1.0 * (rng.random(2000) < 0.25 + 0.05 * x)
+    expected = sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC1").bse
+    assert_allclose(rr.fit("y ~ x", {"x": x, "y": y}).bse, expected, rtol=0.1)
+
+
+def test_a_summary_does_not_solve_again(monkeypatch):
+    result = rr.fit("MORT ~ .", rr.datasets.pollution())
+    monkeypatch.delattr("robustreg.estimators.adaptive.solve")
+    assert result.has_intervals and "NONW" in str(result.summary())
 
 
 def test_intervals_follow_unequal_variances():

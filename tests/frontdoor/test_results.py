@@ -132,6 +132,8 @@ def test_tests_intervals_and_covariance_agree(frame, method):
     assert result.anova().pvalue["z"] == pytest.approx(result.pvalues["z"], rel=1e-9, abs=0)
     assert result.anova().F["a"] == pytest.approx(result.test("a").statistic)
     assert result.test(f"x = {result.conf_int().lower['x']:.17g}").pvalue == pytest.approx(0.05)
+    if method == "adaptive":  # its means are bounded around the shrunken fit, unlike coefficients
+        result = rr.fit("y ~ .", frame, shrink=False)
     origin = result.predict({"x": 0, "z": 0, "a": "p", "b": "u"}, "confidence")
     assert_allclose(origin.iloc[0, 1:], result.conf_int().loc["Intercept"])
 
