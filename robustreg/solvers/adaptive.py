@@ -7,9 +7,10 @@ import numpy as np
 
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.averaging import Average
-from robustreg.solvers.inliers import scale_floor, screen_tall, screen_wide, tied_share
+from robustreg.solvers.inliers import RESOLUTION, scale_floor, screen_tall, screen_wide, tied_share
 from robustreg.solvers.layout import Layout
-from robustreg.solvers.trend import Trend, find_trend
+from robustreg.solvers.subsets import RIDGE, studentize
+from robustreg.solvers.trend import Trend, curvature, find_trend
 from robustreg.solvers.weighting import level, skewness, soften, trust, within_tails
 
 ROWS_PER_SLOPE = 2  # with fewer, a trimmed fit nearly interpolates its rows
@@ -67,24 +68,36 @@ def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
     n, slopes = len(w), int(np.count_nonzero(layout.D[:, n_free:-1].any(axis=0)))
     # Copies of a row are no further evidence that it is an outlier, or that it is not.
     unit = _evened(w, 3 * (slopes + n_free + 1))
-    floor = scale_floor(D[:, -1], w)
+    real = D[~layout.coded, -1], w[~layout.coded]
+    floor = scale_floor(*real)
     tall = n >= ROWS_PER_SLOPE * slopes + n_free and slopes <= MAX_SEARCHED
     screen = (screen_tall if tall else screen_wide)(layout, unit, floor)
     trusted, doubt = trust(screen, unit), screen.doubt
     soft = precision = np.ones(n)
     trend, inflation, skew = None, 1.0, 0.0
-    if tall and screen.df >= 10 and screen.scale > 3 * floor and not tied_share(D[:, -1], w):
+    if tall and screen.df >= 10 and screen.scale > 3 * floor and not tied_share(*real):
         trend, screen = find_trend(layout, unit, screen, unit * trusted)
-        evened = D
+        evened, bent = D, 0.0
         if trend is not None:
             ratios = trend.ratios(D)
             evened, precision, trusted = D / ratios[:, None], ratios**-2, trust(screen, unit)
+            bent = curvature(D, trend, unit * trusted)
         skew = skewness(screen.errors, unit * trusted)
         # Soft weights follow the mode, whose slopes are not the mean's if skewed errors also grow.
-        if trend is None or skew < 0.7:
+        if trend is None or skew < 0.7 and not bent:
             soft, inflation = soften(evened, unit * trusted, screen)
         if skew and (trend is not None or soft.min() < 1):  # a long tail is good data
             trusted = np.maximum(trusted, skew * within_tails(screen.errors, unit, trusted))
+        if trend is not None and bent:  # the plane must suit the noisy rows too
+            trend.slope *= 1 - bent
+            ratios = trend.ratios(D)
+            errors = studentize(D / ratios[:, None], unit * trusted, RIDGE)[0]
+            precision, screen.errors = ratios**-2, np.where(np.isinf(screen.errors), np.inf, errors)
+    elif tall and screen.df >= 10 and floor > RESOLUTION and trusted.min() < 0.5:
+        # Ties hide the noise of the quiet rows, so a trend may only clear the noisy ones.
+        uneven, cleared = find_trend(layout, unit, screen, unit * trusted)
+        if uneven is not None:
+            trusted = np.maximum(trusted, trust(cleared, unit))
     u, count, distinct = w * trusted * precision, float(w @ trusted), float(unit @ trusted)
     # Where rows are scarce, their copies must not make a near interpolation look exact.
     average = Average(D, n_free, u * soft, count if tall else distinct, inflation, shrink)

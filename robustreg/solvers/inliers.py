@@ -197,6 +197,13 @@ def _judge_far(D: Array, w: Array, far: Mask, best: Screen, floor: float) -> Scr
     return _ban(D, w, banned | np.isinf(best.errors), bulk, floor)
 
 
+def _judge_codes(layout: Layout, w: Array, best: Screen, floor: float) -> Screen:
+    """Where a code in y is an outlier, so are its copies, although a small level may fit them."""
+    y = layout.D[:, -1]
+    banned = np.isin(y, y[layout.coded & (best.kept == 0)])
+    return _ban(layout.D, w, banned, best, floor) if best.kept[banned].any() else best
+
+
 def screen_tall(layout: Layout, w: Array, floor: float) -> Screen:
     """Screen by least trimmed squares, for designs with several rows per column."""
     D = layout.D
@@ -214,6 +221,8 @@ def screen_tall(layout: Layout, w: Array, floor: float) -> Screen:
             other = settled(D, w, start, 1.0, floor)
             fuller = other.kept.sum() > best.kept.sum() + 1e-9 and other.scale < 1.2 * best.scale
             best = other if fuller else _better(best, other, w)
+        if layout.coded.any():
+            best = _judge_codes(layout, w, best, floor)
     if squared is None:
         return best
     if (far := far_rows(squared, w, 3.0)).any():

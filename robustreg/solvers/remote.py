@@ -1,4 +1,4 @@
-"""Rows whose predictors lie so far from the others that they could set the fit alone."""
+"""Rows whose values lie so far from the others that they could set the fit alone."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from robustreg.solvers.subsets import select
 
 WILD = 10.0  # robust SDs within which no value is wild
 DOUBT = 2.0  # scales of error that suffice against a row whose predictors look miscoded
+GAP = 20.0
 
 
 def far_cluster(squared: Array, far: Mask, w: Array) -> Mask:
@@ -45,3 +46,24 @@ def ordinary(y: Array, u: Array) -> Mask:
     """The responses within 3 SDs of those that `u` weighs."""
     squares = (y - u @ y / u.sum()) ** 2
     return squares < 9 * (u @ squares) / u.sum()
+
+
+def coded(y: Array, w: Array) -> Mask:
+    """The responses that look like codes for a missing value, such as 999999.
+
+    They take at most three values, on a minority of the rows, and lie `GAP` times as far from the
+    median as any other. The gap must be wider where few other rows differ from the median.
+    """
+    centre = select(y, w, 0.5)
+    size = np.abs(y - centre)
+    far = np.zeros(len(y), dtype=bool)
+    found, top = far, size.max()
+    for _ in range(3):
+        far = size >= top
+        gap, top = top, size.max(where=~far, initial=0.0)
+        if top <= 1e-12 * abs(centre):
+            break
+        if gap > GAP * top and w @ far < w.sum() / 2:
+            others = np.count_nonzero(size[~far])
+            found = far if gap > GAP * top * (1 + 25 / others**2) else found
+    return found

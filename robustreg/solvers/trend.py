@@ -9,7 +9,7 @@ from scipy.special import chdtri
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.inliers import RESOLUTION, Screen, plane, settled
 from robustreg.solvers.layout import Layout
-from robustreg.solvers.subsets import select
+from robustreg.solvers.subsets import RIDGE, select, whitener
 from robustreg.solvers.weighting import trust
 
 REACH = 2.5  # SDs of a driver beyond which a linear trend is flat
@@ -65,7 +65,9 @@ def _drift(values: Array, size: Array, u: Array) -> tuple[Array, Array]:
     return products / squares, products / np.sqrt(squares * (u @ size**2) / mass + 1e-300)
 
 
-def _find_driver(layout: Layout, screen: Screen, size: Array, u: Array) -> Driver | None:
+def _find_driver(
+    layout: Layout, screen: Screen, size: Array, u: Array, bar: float
+) -> Driver | None:
     """The fit or the column along which the errors clearly grow, if there is one."""
     D = layout.D
     direction = plane(D, screen.kept)
@@ -76,7 +78,7 @@ def _find_driver(layout: Layout, screen: Screen, size: Array, u: Array) -> Drive
     drivers = np.concatenate([fitted[:, None] / spread, D[:, layout.continuous]], axis=1)
     z = _drift(drivers.clip(-REACH, REACH, out=drivers), size, u)[1]
     best = int((np.abs(z) >= np.abs(z).max() * (1 - 1e-9)).argmax())
-    if abs(z[best]) <= sqrt(2 * log(1 + len(z))) + 1.5:
+    if abs(z[best]) <= sqrt(2 * log(1 + len(z))) + bar:
         return None
     if best:
         direction = 1.0 * (np.arange(len(direction)) == layout.continuous.nonzero()[0][best - 1])
@@ -101,8 +103,10 @@ def _by_level(F: Array, size: Array, u: Array) -> tuple[Array, float]:
     return inverse @ ((u * np.log1p(means.clip(-0.7, 3))) @ F), float(statistic)
 
 
-def find_trend(layout: Layout, w: Array, screen: Screen, u: Array) -> tuple[Trend | None, Screen]:
-    """A trend in the errors' SD, if there is a clear one, and the screen under it."""
+def _fit_trend(
+    layout: Layout, w: Array, screen: Screen, u: Array, bar: float
+) -> tuple[Trend | None, Screen]:
+    """A trend from this screen; a driver's z must exceed the largest null one by about `bar`."""
     D, size = layout.D, _sizes(screen, u)
     k = layout.mixing.shape[1]
     F = D[:, : 1 + k]
@@ -110,7 +114,7 @@ def find_trend(layout: Layout, w: Array, screen: Screen, u: Array) -> tuple[Tren
     if 0 < k <= len(w) / 8:  # a noisy level has few trusted rows, so all rows are tried too
         overall = _sizes(screen, w)
         grouped = max(_by_level(F, size, u)[1], _by_level(F, overall, w)[1]) > chdtri(k, 0.005)
-    driver = _find_driver(layout, screen, size, u) if layout.continuous.any() else None
+    driver = _find_driver(layout, screen, size, u, bar) if layout.continuous.any() else None
     if not (grouped or driver):
         return None, screen
     even = screen
@@ -135,3 +139,45 @@ def find_trend(layout: Layout, w: Array, screen: Screen, u: Array) -> tuple[Tren
         u = w * trust(screen, w)
         size = _sizes(screen, u)
     return trend, screen
+
+
+def _cost(D: Array, w: Array, trend: Trend | None, screen: Screen) -> float:
+    """The screen's cost in the units of the response, with a charge for the trend."""
+    if trend is None:
+        return screen.cost
+    return screen.cost + float(w @ np.log(trend.ratios(D))) + log(w.sum())
+
+
+def find_trend(layout: Layout, w: Array, screen: Screen, u: Array) -> tuple[Trend | None, Screen]:
+    """A trend in the errors' SD, if there is a clear one, and the screen under it.
+
+    Many distrusted rows may be the noisy end of a trend that the others hardly show, so the search
+    then starts from all rows too.
+    """
+    found = _fit_trend(layout, w, screen, u, 1.5)
+    banned = np.isinf(screen.errors)
+    if (w - u) @ ~banned < 0.12 * w.sum():
+        return found
+    whole = settled(layout.D, w * ~banned, ~banned, 1.0, RESOLUTION)
+    whole.errors[banned] = np.inf
+    if whole.kept.sum() < u.sum() + 0.05 * w.sum():
+        return found
+    other = _fit_trend(layout, w, whole, w * trust(whole, w), 0.0)
+    costs = [_cost(layout.D, w * ~banned, *each) for each in (found, other)]
+    return other if other[0] and costs[1] < costs[0] + 2 else found
+
+
+def curvature(D: Array, trend: Trend, u: Array) -> float:
+    """How clearly weighing rows by their precision moves the plane, from 0 to 1.
+
+    It does so only if the mean is not linear. This is the idea of Hausman's test, along the driver.
+    """
+    if trend.driver is None:
+        return 0.0
+    ratios, values = trend.ratios(D), trend.driver(D)
+    evened = D / ratios[:, None]
+    errors = evened @ whitener(evened, u, RIDGE)[-1]
+    evened[:, -1] = (values - u @ values / u.sum()) * ratios
+    scores = errors * (evened @ whitener(evened, u, RIDGE)[-1])
+    z = abs(u @ scores) / sqrt(u @ scores**2 + 1e-300)
+    return min(max((z - 2) / 1.5, 0.0), 1.0)

@@ -122,3 +122,56 @@ def test_a_huge_slope_does_not_hide_the_modest_ones():
         return X, X @ [1e4, 1, 0.4, 0, 0, 0] + rng.normal(size=60)
 
     assert np.mean([model.coef_[2] for model in models(make)]) == pytest.approx(0.4, abs=0.05)
+
+
+@pytest.mark.parametrize("code", [999, 999999, -9999, 9.97e36])
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.45])
+@pytest.mark.parametrize("kind", ["binary", "counts"])
+def test_missing_value_codes_in_a_tied_response(kind, share, code):
+    rng, m = np.random.default_rng(0), round(200 * share)
+    x = rng.normal(size=(200, 1))
+    y = rng.poisson(np.exp(x[:, 0] / 2 - 1.5)).clip(0, 1 if kind == "binary" else None) * 1.0
+    y[:m] = code
+    assert_allclose(adaptive(x, y), least_squares(x[m:], y[m:]), atol=0.03)
+
+
+def test_a_code_that_fills_most_of_a_small_level_is_still_an_outlier():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.arange(60) < 3, rng.normal(size=60)]
+    y = X @ [4, 1] + rng.normal(size=60)
+    y[[0, 1, 30, 40]] = 999999
+    model = rr.AdaptiveRegressor().fit(X, y)
+    assert list(np.flatnonzero(model.outliers_)) == [0, 1, 30, 40]
+    assert model.predict(X)[2] == pytest.approx(y[2])
+    y[[2, 30, 40]] = 999999, 0, 0  # now the value belongs to that level alone
+    assert not rr.AdaptiveRegressor().fit(X, y).outliers_.any()
+
+
+def test_the_noisy_half_of_the_data_is_not_discarded():
+    def make(rng):
+        x = rng.normal(size=(200, 1))
+        return x, x[:, 0] + np.where(
+            x[:, 0] > 0, 10 + 8 * rng.normal(size=200), rng.normal(size=200)
+        )
+
+    assert np.mean([model.outliers_ for model in models(make)]) < 0.03
+
+
+def test_large_counts_are_not_judged_by_a_level_of_small_ones():
+    level = np.arange(200) % 4
+
+    def make(rng):
+        return np.eye(4)[level, 1:], rng.poisson(np.array([0.3, 1, 2, 30])[level])
+
+    assert np.mean([model.outliers_[level == 3] for model in models(make)]) < 0.01
+
+
+def test_quiet_rows_do_not_set_the_slope_of_a_curved_mean():
+    """The mean is exp(1 + 0.7 x), whose least-squares slope on a normal x is 0.7 times its mean."""
+
+    def make(rng):
+        x = rng.normal(size=(400, 1))
+        return x, np.exp(1 + 0.7 * x[:, 0]) * rng.gamma(3, 1 / 3, 400)
+
+    slope = np.mean([model.coef_[0] for model in models(make)])
+    assert slope == pytest.approx(0.7 * np.exp(1 + 0.7**2 / 2), rel=0.1)
