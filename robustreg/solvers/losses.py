@@ -92,7 +92,7 @@ class Loss:
 
     free: bool = True  # whether the intercept escapes the penalty
     level: float = 0.5  # the quantile of y that it estimates, which decides how to score a fit
-    rough: bool = False  # whether it may stop within a thousandth of the noise, if it knows that
+    rough: bool = False  # whether it may err by a small share of the noise, if it knows that
     exact_leave_one_out: ClassVar[bool] = False
     resistant: ClassVar[bool] = False  # whether the pull of an outlier in y is bounded
     table: Array

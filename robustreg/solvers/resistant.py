@@ -9,6 +9,7 @@ from robustreg.solvers.spaces import Space
 from robustreg.solvers.weighted import MAD_TO_SD, bisquare, median, quantile, robust_scale
 
 _TINY = 1e-6  # residuals below this share of the spread of y count as 0
+_KNEE = 0.2  # scales over which a search rounds the bounded loss's kink, which saves most steps
 
 
 def pilot(space: Space, y: Array, w: Array) -> tuple[Array, float, float]:
@@ -87,9 +88,10 @@ class Bounded(Loss):
         table, scale, M = self.table, 1.0, space.M
         if self.relative:
             (_, scale, unit), table = pilot(space, y, w), table.copy()
+            table[:, [newton.CAP_LO, newton.CAP_HI, newton.BEND]] /= scale
             if self.rough:
                 tol = max(tol, 1e-3 * scale / unit)
-            table[:, [newton.CAP_LO, newton.CAP_HI, newton.BEND]] /= scale
+                table[:, newton.CURVATURE] = table[:, newton.CAP_HI] / (_KNEE * scale)
         if not self.free:  # a penalised intercept is one more feature
             M = M + 1 if space.dense else np.concatenate([M, np.ones((1, len(y)))])
         path = minimise(M, space.dense, y, w, table, tol, self.free)
