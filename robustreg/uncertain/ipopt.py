@@ -29,10 +29,10 @@ except ImportError as error:
 OPTIONS = {
     "tol": 1e-10,
     "bound_relax_factor": 0,
-    "mu_strategy": "adaptive",
     "mumps_pivot_order": 6,
     "max_iter": 500,
 }
+ADAPTIVE_ROWS = 500  # above this, Ipopt's monotone barrier update is the faster and the surer
 TOLERANCE = 1e-8
 MAX_REFINEMENTS = 20
 _NEARBY = np.concatenate([[0.0], *(sign * 4.0 ** -np.arange(2, 8) for sign in (-1, 1))])
@@ -181,11 +181,13 @@ def _starts(model: Any, narrowest: tuple[Array, float], count: int) -> list[tupl
     return [model._start, *(problem.line(z, d) for z, d in chosen)]
 
 
-def _descend(model: Any, solver: Any) -> tuple[float, bool, Array, float] | str:
+def _descend(model: Any, solver: Any, barrier: str) -> tuple[float, bool, Array, float] | str:
     """Objective, convergence and plane from the model's present point; or why there is none."""
     problem = model._problem
     for _ in range(MAX_REFINEMENTS):
-        results = solver.solve(model, options=OPTIONS, load_solutions=False)
+        results = solver.solve(
+            model, options=OPTIONS | {"mu_strategy": barrier}, load_solutions=False
+        )
         outcome = str(results.solver.termination_condition)
         if outcome not in ("optimal", "maxIterations"):
             return outcome
@@ -214,10 +216,15 @@ def _descend(model: Any, solver: Any) -> tuple[float, bool, Array, float] | str:
 def solve(model: Any, narrowest: tuple[Array, float], n_starts: int) -> Solution:
     """The best plane over the starts. The model is left at that plane."""
     solver, problem = pyo.SolverFactory("ipopt", executable=executable()), model._problem
-    runs = []
+    runs, barriers = (
+        [],
+        ["adaptive", "monotone"][:: -1 if len(model._members) > ADAPTIVE_ROWS else 1],
+    )
     for start in _starts(model, narrowest, n_starts):
-        _set_point(model, *start)
-        run = _descend(model, solver)
+        for barrier in barriers:  # either one can call a feasible problem infeasible
+            _set_point(model, *start)
+            if not isinstance(run := _descend(model, solver, barrier), str):
+                break
         runs.append((run, [(v, v.value) for v in model.component_data_objects(pyo.Var)]))
     found = [(*run, state) for run, state in runs if not isinstance(run, str)]
     if not found:

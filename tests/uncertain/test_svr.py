@@ -127,6 +127,18 @@ def test_ipopt_solves_every_family(families):
 
 
 @pytest.mark.ipopt
+def test_a_false_verdict_of_infeasible_is_retried(monkeypatch):
+    from robustreg.uncertain import ipopt
+
+    descend = ipopt._descend
+    monkeypatch.setattr(
+        ipopt, "_descend", lambda *args: "infeasible" if "adaptive" in args else descend(*args)
+    )
+    model = SVR(distance="orthogonal", epsilon=6, solver="ipopt", n_starts=1).fit(*example(1))
+    assert_allclose(model.objective_, 1.8708982551, rtol=1e-7)
+
+
+@pytest.mark.ipopt
 def test_users_can_constrain_the_pyomo_model():
     import pyomo.environ as pyo
 
