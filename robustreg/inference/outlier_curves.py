@@ -1,6 +1,7 @@
 """The outlier rule's t test against a least-squares SVR, in time linear in the rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -56,10 +57,23 @@ class _Basis:
             space = replace(even, M=even.embed(points).T, error=space.error)
         return _Basis(X, space)
 
+    @cached_property
+    def _totals(self) -> tuple[Array, Array]:
+        mean = self.space.M.mean(axis=1)
+        centred = self.space.M.T - mean
+        return mean, centred.T @ centred
+
+    def scatter(self, kept: Mask) -> tuple[Array, Array]:
+        """Mean and scatter of the kept rows of the factor, by taking out the few others."""
+        (mean, total), count = self._totals, np.count_nonzero(kept)
+        others = self.space.M.T[~kept] - mean
+        shift = -others.sum(axis=0) / count
+        return mean + shift, total - others.T @ others - count * np.outer(shift, shift)
+
 
 def _bases(X: Array, sample: Indices) -> list[_Basis]:
     """Kernels from wide to as narrow as the rows can fill, on the raw and the stretched scale."""
-    p = max(np.count_nonzero([len(np.unique(x)) > 2 for x in X[sample].T]), 1)
+    p = max(sum(len(np.unique(x)) > 2 for x in X[sample].T), 1)
     finest = np.clip((len(sample) / 7) ** (2 / p), 16, 1024)
     factors, stretched = [f for f in 4.0 ** np.arange(-1, 6) if f <= finest], _stretched(X)
     scales = [(X, factors)] + [(stretched, factors[:3])] * (not np.array_equal(stretched, X))
@@ -74,13 +88,12 @@ class _Curve:
     """Least-squares SVR on the kept rows of a kernel's factor, with the likeliest ridge."""
 
     def __init__(self, basis: _Basis, y: Array, kept: Mask) -> None:
-        self.basis, self.kept, F, y = basis, kept, basis.space.M.T[kept], y[kept]
-        self.rows, self.centre, self.height = len(y), F.mean(axis=0), y.mean()
-        F, y = F - self.centre, y - self.height
-        values, axes = np.linalg.eigh(F.T @ F)
-        sizes, along = values.clip(0) + RIDGES[:, None], y @ F @ axes
+        self.basis, self.kept, self.rows = basis, kept, np.count_nonzero(kept)
+        (self.centre, scatter), self.height = basis.scatter(kept), y[kept].mean()
+        y, (values, axes) = np.where(kept, y - self.height, 0), np.linalg.eigh(scatter)
+        sizes, along = values.clip(0) + RIDGES[:, None], basis.space.M @ y @ axes
         totals = np.maximum(y @ y - (along**2 / sizes).sum(axis=1), 1e-12 * (y @ y) + 1e-300)
-        costs = (len(y) - 1) * (np.log(totals / (len(y) - 1)) + 1)
+        costs = (self.rows - 1) * (np.log(totals / (self.rows - 1)) + 1)
         costs += np.log(sizes / RIDGES[:, None]).sum(axis=1)
         best = costs.argmin()
         # Minus twice the restricted log likelihood, and the sum of squares with its penalty.
@@ -130,10 +143,11 @@ def _settle(bases: list[_Basis], y: Array, trusted: Mask, floor: float, level: f
     The trusted rows come from a stiff fit, and may lack all of a narrow peak or a steep end. So a
     second start trims a curve through every row. The likelier of the two explanations wins.
     """
-    curves = []
+    curves: list[_Curve] = []
 
     def test(rows: Mask) -> Studentized:
-        curves.append(curve := _Curve.likeliest(bases, y, rows))
+        known = next((curve for curve in curves if np.array_equal(curve.kept, rows)), None)
+        curves.append(curve := known or _Curve.likeliest(bases, y, rows))
         return curve.test(curve.judge(curve.basis.space.M.T, y), rows, floor)
 
     stiff = readmit(test, trusted, level)

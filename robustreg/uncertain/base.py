@@ -167,9 +167,9 @@ class IntervalRegressor(Regressor):
         v = self._residual_weights
         expected = means @ v - self.intercept_
         mean = np.average(expected, weights=w)
-        used, size = np.ix_(v != 0, v != 0), np.abs(v[v != 0])
-        moments = np.where(np.outer(np.sign(v), v) < 0, *spread.comoments(w)[::-1])[used]
-        variance = np.average((expected - mean) ** 2, weights=w) + size @ moments @ size
+        few, signs = spread.merged(v)
+        moments = np.where(np.outer(signs, signs) < 0, *few.comoments(w)[::-1])
+        variance = np.average((expected - mean) ** 2, weights=w) + moments.sum()
         return float(mean), float(variance)
 
     def forecast(self, X: Any, level: float = 0.95) -> pd.DataFrame:

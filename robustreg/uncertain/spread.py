@@ -71,6 +71,8 @@ class Spread:
         """The same combination in fewer columns: those of one form and sign add up."""
         groups: list[tuple[Shape, float]] = []
         for shape, weight in zip(self.shapes, v, strict=True):
+            if not weight and v.any():
+                continue
             scaled, sign = shape.resized(abs(weight) * shape.size), math.copysign(1, weight)
             for j, (other, side) in enumerate(groups):
                 if side == sign and (total := add(other, scaled)):
@@ -143,6 +145,9 @@ class LinearSpread(Spread):
 
     def offset(self, u: Any, v: Array) -> Array:
         return (2 * u - 1) * (self.radius @ np.abs(v))
+
+    def merged(self, v: Array) -> tuple["Spread", Array]:
+        return LinearSpread((self.radius @ np.abs(v))[:, None]), np.ones(1)
 
     def _scaled(self, factor: Any) -> Terms:
         return np.zeros(self.radius.shape), (self.radius.T * factor).T
