@@ -15,7 +15,7 @@ from robustreg.report.summary import Reportable, Summary, jsonable
 from robustreg.solvers.arrays import Array
 from robustreg.uncertain import CentreRange, UncertainLAD, UncertainLeastSquares, UncertainSVR
 from robustreg.uncertain.base import IntervalRegressor
-from robustreg.uncertain.variables import Uncertain, interval_pairs
+from robustreg.uncertain.variables import Uncertain, interval_ends, interval_pairs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,11 +45,29 @@ def _typed(frame: pd.DataFrame) -> set[str]:
     }
 
 
+def _with_bands(formula: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """A response in bands from `pandas.cut` is an interval. A predictor in bands stays a factor."""
+    bands = {
+        str(name): name
+        for name, dtype in frame.dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype) and interval_ends(dtype.categories)
+    }
+    if not bands:
+        return frame
+    names = [*dict.fromkeys(map(str, frame.columns)), *interval_pairs(frame)]
+    response = parse(formula, names, set()).response
+    if not (response.is_column and response.columns[0] in bands):
+        return frame
+    frame, name = frame.copy(deep=False), bands[response.columns[0]]
+    frame[name] = pd.arrays.IntervalArray.from_arrays(*interval_ends(frame[name]) or ())
+    return frame
+
+
 def has_intervals(formula: str, frame: pd.DataFrame, method: Any = None) -> bool:
     """Whether the formula or the method asks for intervals. `.` alone does not pair columns."""
     if _estimator(method) is not None:
         return True
-    stems, typed = list(interval_pairs(frame)), _typed(frame)
+    stems, typed = list(interval_pairs(frame)), _typed(_with_bands(formula, frame))
     if not (stems or typed):
         return False
     names = list(dict.fromkeys(map(str, frame.columns)))
@@ -63,7 +81,7 @@ def has_intervals(formula: str, frame: pd.DataFrame, method: Any = None) -> bool
 def _as_centres(frame: pd.DataFrame, used: set[str]) -> tuple[pd.DataFrame, dict[str, Array]]:
     """The frame with a column of centres for each interval, and the half-widths of those used."""
     pairs, typed = interval_pairs(frame), _typed(frame)
-    centres, radii = frame.rename(columns=str), {}
+    centres, radii, added = frame.rename(columns=str), {}, {}
     for name in [*pairs, *typed]:
         centre = np.full(len(frame), np.nan)
         if name in used:
@@ -78,12 +96,17 @@ def _as_centres(frame: pd.DataFrame, used: set[str]) -> tuple[pd.DataFrame, dict
                 interval = Uncertain.linear(*(table[end][known].rename(name) for end in (0, 1)))
                 centre[known] = interval.expected_value()
                 radii[name][known] = interval.shapes[0].offset(1.0)
-        if name in typed:
-            centres[name] = centre
-        else:
-            centres.insert(list(centres.columns).index(pairs[name][0]), name, centre)
-    unused = [end for ends in pairs.values() for end in ends if end not in used]
-    return centres.drop(columns=unused), radii
+        added[name] = centre
+    # Each centre takes the place of its interval, so that `.` keeps the order of the columns.
+    places = {name: name for name in typed} | {pair[0]: name for name, pair in pairs.items()}
+    unused = {end for ends in pairs.values() for end in ends if end not in used} | typed
+    columns = []
+    for name, column in centres.items():
+        if name in places:
+            columns.append(pd.Series(added[places[name]], frame.index, name=places[name]))
+        if name not in unused:
+            columns.append(column)
+    return pd.concat(columns, axis=1), radii
 
 
 def fit_intervals(
@@ -101,6 +124,7 @@ def fit_intervals(
             f"The formula uses intervals, which the method {method!r} cannot fit. The methods for "
             f"intervals: {', '.join(METHODS)}."
         )
+    frame = _with_bands(formula, frame)
     pairs, given = interval_pairs(frame), {v for v in (weights, groups) if isinstance(v, str)}
     ends = {end for pair in pairs.values() for end in pair}
     names = [*dict.fromkeys(map(str, frame.columns)), *pairs]

@@ -154,7 +154,10 @@ def _arrays(X: Any, y: Any) -> tuple[Array, Array, pd.Index, Indices]:
         design = build_design(X, y)
         return design.X, design.y, design.labels, design.positions
     if holds_intervals(X) or holds_intervals(y):
-        raise ValueError("For intervals, use UncertainSVR().fit(X, y).outliers_.")
+        raise ValueError(
+            "For intervals, use UncertainSVR().fit(X, y).outliers_. To take a predictor's bands "
+            "as a factor, give a formula."
+        )
     labels = [part.index for part in (X, y) if isinstance(part, pd.Series | pd.DataFrame)]
     if len(labels) == 2 and len(X) == len(y) and not labels[0].equals(labels[1]):
         raise ValueError("X and y have different row labels; align them first.")

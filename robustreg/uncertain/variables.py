@@ -72,7 +72,8 @@ class _Arguments:
         named = len(names) == self.arrays[0].shape[1] and None not in names
         self.names = names if named else None
         for name, array in zip(given, self.arrays, strict=True):
-            self.refuse(~np.isfinite(array), f"{name} is NaN or infinity")
+            advice = "Give an open-ended range a finite end." * bool(np.isinf(array).any())
+            self.refuse(~np.isfinite(array), f"{name} is NaN or infinity", advice)
 
     def refuse(self, bad: Mask, problem: str, advice: str = "") -> None:
         if bad.any():
@@ -287,23 +288,32 @@ class Uncertain:
         return spread_of(self.shapes).loss(self.means @ v + intercept, v)[0] / np.linalg.norm(v)
 
 
+def interval_ends(column: Any) -> tuple[Array, Array] | None:
+    """The two ends of a column of pandas intervals, or of the bands from `pandas.cut`; or None."""
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype):
+        ends, codes = interval_ends(dtype.categories), pd.Categorical(column).codes
+        return ends and (np.append(ends[0], np.nan)[codes], np.append(ends[1], np.nan)[codes])
+    if not isinstance(dtype, pd.IntervalDtype):
+        return None
+    intervals = pd.IntervalIndex(column)
+    return np.asarray(intervals.left, np.float64), np.asarray(intervals.right, np.float64)
+
+
 def holds_intervals(values: Any) -> bool:
     """Whether this is an `Uncertain`, or pandas data with a column of intervals."""
     if isinstance(values, pd.DataFrame):
-        return any(isinstance(dtype, pd.IntervalDtype) for dtype in values.dtypes)
-    return isinstance(values, Uncertain) or isinstance(
-        getattr(values, "dtype", None), pd.IntervalDtype
-    )
+        return any(interval_ends(column) for _, column in values.items())
+    return isinstance(values, Uncertain) or interval_ends(values) is not None
 
 
 def as_uncertain(values: Any) -> Uncertain:
     """Uncertain variables as they are, pandas intervals as linear ones, and numbers as crisp."""
     if isinstance(values, Uncertain):
         return values
-    if not holds_intervals(values):
-        return Uncertain.crisp(values)
-    if isinstance(values, pd.DataFrame):
+    if isinstance(values, pd.DataFrame) and holds_intervals(values):
         return Uncertain.column_stack(dict(values.items()))
+    if (ends := interval_ends(values)) is None:
+        return Uncertain.crisp(values)
     column = pd.Series(values)
-    ends = (column.array.left, column.array.right)
-    return Uncertain.linear(*(pd.Series(end.array, column.index, name=column.name) for end in ends))
+    return Uncertain.linear(*(pd.Series(end, column.index, name=column.name) for end in ends))

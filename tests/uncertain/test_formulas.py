@@ -120,3 +120,26 @@ def test_centre_and_range_predicts_the_ends_of_new_rows():
     assert_allclose(result.predict_bounds(data[5:]), np.c_[centre - radius, centre + radius][5:])
     with pytest.raises(ValueError, match="Only method='centrerange'"):
         rr.fit("temp ~ dewp", data).predict_bounds()
+
+
+def test_bands_from_cut_are_intervals():
+    x = np.linspace(0.1, 9.9, 60)
+    lower = 5 * np.floor(3 * x / 5)
+    expected = plane(rr.UncertainSVR().fit(x[:-1, None], U.linear(lower, lower + 5)[:-1]))
+    data = pd.DataFrame({"x": x, "y": pd.cut(3 * x, range(0, 31, 5), right=False)})
+    data.loc[59, "y"] = np.nan
+    assert_allclose(rr.fit("y ~ x", data).params, expected)
+    assert_allclose(plane(rr.UncertainSVR().fit(data[["x"]][:-1], data["y"][:-1])), expected)
+    assert len(rr.fit("x ~ y", data, method="ols").params) == 6  # as a predictor, a factor
+    with pytest.raises(ValueError, match="open-ended range"):
+        rr.fit("y ~ x", data.assign(y=pd.cut(x, [0, 5, np.inf])))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_dot_takes_many_intervals_in_order():
+    centres = np.random.default_rng(0).normal(size=(150, 120))
+    ends = {"lo": centres - 0.01, "hi": centres + 0.01}
+    data = pd.DataFrame({f"v{j}_{end}": ends[end][:, j] for j in range(120) for end in ends})
+    params = rr.fit("v0 ~ .", data, method="centrerange").params
+    assert list(params.index[1:]) == [f"v{j}" for j in range(1, 120)]
+    assert_allclose(params, np.linalg.lstsq(np.c_[np.ones(150), centres[:, 1:]], centres[:, 0])[0])
