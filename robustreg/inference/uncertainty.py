@@ -25,6 +25,7 @@ from robustreg.solvers.weighting import skewness
 # average, but too seldom where the signal lies along a poorly determined direction.
 CAUTION = 0.3
 SANDWICH_ROWS = 50  # at this many rows, the sandwich and the equal-variance matrix count alike
+LEVEL_ROWS = 10  # and likewise within a level of a factor
 EXACT = "The fit is exact, so the data say nothing about the size of its errors."
 SATURATED = (
     "The rows that fit the model are too few to determine its coefficients and the error variance, "
@@ -124,9 +125,20 @@ def _sandwich(solution: Solution, basis: Array, w: Array, df: float) -> Array:
     slope = float(w @ (weight * (2 * soft - 1)) / mass)
     slope = max(slope - 10 * doubt / count, 0.7 * slope, 0.2)
     scores = precision * (weight * residuals / slope) ** 2
-    pooled, share = w @ scores / df, count / (count + SANDWICH_ROWS)
-    cov = (basis.T * (share * w * precision * (scores + leverage * pooled * trust))) @ basis
-    cov[np.diag_indices_from(cov)] += (1 - share) * pooled * count / mass
+    # The residuals of a small level say little about its variance.
+    levels = basis[:, 1 : 1 + average.free_root.shape[1]]
+    rarity = precision * weight * np.einsum("ij,ij->i", levels, levels)
+    pooled, share = w @ scores / df, 1 / (1 + SANDWICH_ROWS / count + LEVEL_ROWS * rarity)
+    # A remote row draws the fit to itself, so its left-out error speaks for it, as in HC3.
+    remote = (leverage - rarity - 2 * average.rank / count).clip(0, 0.8)
+    meat = share * (scores / (1 - remote) ** 2 + leverage * pooled * trust)
+    meat += (1 - share) * pooled * weight * count / mass
+    cov = (basis.T * (w * precision * meat)) @ basis
+    # The score is flatter along directions in which the rows have large errors.
+    flatness = w * precision * share * weight * ((2 * soft - 1 - 10 * (1 - trust)) / slope - 1)
+    values, axes = np.linalg.eigh((basis.T * flatness) @ basis)
+    bread = (axes / (1 + (values - values.mean()).clip(-0.5, 0.5))) @ axes.T
+    cov = bread @ cov @ bread
     cov *= 1 + 2 * (1 - mass / count) * average.rank / count  # soft weights overfit
     # The level of the fit is the mean of the trusted residuals, whatever the soft weights.
     u = w * precision * trust

@@ -164,9 +164,9 @@ def _judge_cluster(layout: Layout, w: Array, cluster: Mask, best: Screen, floor:
             remote = select(leverages, u, 0.5) > 100
             bar = DOUBT if remote else 3.3 + 20 * max(u.sum() / w.sum() - 0.17, 0.0)
         if typical < min(bar, 6.0) or select(raw, u, 0.5) < 6.5:
-            if typical > 1.5:
+            if (excess := typical - max(min(bar, 6.0) - 1.8, 1.5)) > 0:
                 change = plane(D, bulk.kept) - plane(D, best.kept)
-                best.doubt = min((typical - 1.5) / 2, 0.6) * change
+                best.doubt = min(excess / 2, 0.6) * change
             return best
     return _ban(D, w, cluster & (size > min(typical / 2, 4.0)), bulk, floor)
 

@@ -18,20 +18,26 @@ WIDEST = 3.5  # no row's SD differs from a central row's by more than e to this 
 
 @dataclass(slots=True)
 class Driver:
-    """A combination of the columns: as it is or, given an `origin` below 0, on a log scale."""
+    """A combination of the columns: as it is or, given an `origin` below 0, on a log scale.
+
+    A `folded` one is the combination's distance from 0, for errors that grow towards both ends.
+    """
 
     direction: Array
     origin: float | None = None
+    folded: bool = False
 
     def __call__(self, D: Array) -> Array:
         values = D[:, :-1] @ self.direction
+        if self.folded:
+            return np.minimum(np.abs(values), REACH) - 0.7
         if self.origin is None:
             return values.clip(-REACH, REACH)
         return np.log(np.maximum(1 - values / self.origin, 0.13))
 
     @property
     def steepest(self) -> float:
-        return 0.7 if self.origin is None else 1.1
+        return 0.7 if self.origin is None and not self.folded else 1.1
 
 
 @dataclass(slots=True)
@@ -77,8 +83,12 @@ def _find_driver(
     spread = 1.25 * (u @ np.abs(fitted)) / u.sum() + 1e-6 * screen.scale
     drivers = np.concatenate([fitted[:, None] / spread, D[:, layout.continuous]], axis=1)
     z = _drift(drivers.clip(-REACH, REACH, out=drivers), size, u)[1]
+    least = sqrt(2 * log(1 + len(z))) + bar
+    folded = bar > 0 and np.abs(z).max() <= least  # without a bar it would excuse leverage points
+    if folded:
+        z = np.maximum(_drift(np.abs(drivers, out=drivers), size, u)[1], 0)
     best = int((np.abs(z) >= np.abs(z).max() * (1 - 1e-9)).argmax())
-    if abs(z[best]) <= sqrt(2 * log(1 + len(z))) + bar:
+    if abs(z[best]) <= least:
         return None
     if best:
         direction = 1.0 * (np.arange(len(direction)) == layout.continuous.nonzero()[0][best - 1])
@@ -86,6 +96,8 @@ def _find_driver(
     values = D[:, :-1] @ direction
     low, middle = select(values, u, 0.01), select(values, u, 0.5)
     direction[0] -= middle
+    if folded:
+        return Driver(direction, folded=True)
     shapes = [Driver(direction), Driver(direction, min(1.15 * (low - middle), -0.1))]
     z = _drift(np.column_stack([shape(D) for shape in shapes]), np.sqrt(size + 1), u)[1]
     return shapes[int(z[1] > z[0] * (1 + 1e-6))]

@@ -148,3 +148,19 @@ def test_the_working_state_of_a_fit_gives_the_same_errors_as_solving_again():
         fit, solved = rr.AdaptiveRegressor(shrink=shrink).solved(draw.X, draw.y, w)
         again = uncertainty(fit, draw.X, draw.y, w)
         assert_allclose(uncertainty(fit, draw.X, draw.y, w, solved).cov, again.cov, atol=1e-10)
+
+
+def rare_level(rng):
+    return np.c_[np.arange(400) < 2, rng.normal(size=400)], rng.normal(size=400)
+
+
+def noisy_at_both_ends(rng):
+    X = rng.normal(size=(100, 2))
+    return X, X[:, 1] + rng.normal(size=100) * (0.3 + np.abs(X[:, 0]))
+
+
+@pytest.mark.parametrize("make", [rare_level, noisy_at_both_ends])
+def test_a_null_slope_keeps_its_size_where_a_sandwich_is_unreliable(make):
+    samples = (make(np.random.default_rng(seed)) for seed in range(300))
+    pvalues = [rr.fit("y ~ .", frame(X, y=y)).pvalues["x0"] for X, y in samples]
+    assert np.less(pvalues, 0.05).mean() <= 0.09
