@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from robustreg.inference.results import Result
 
 _LABELS_SHOWN = 12
+_MANY_FLAGGED = 0.25
 
 
 def _listed(labels: pd.Index) -> str:
@@ -70,6 +71,16 @@ def _notes(result: "Result") -> list[str]:
         notes.append(
             f"The data do not determine the slopes of {examples(names)}: those columns are "
             "constant or exact combinations of others, and the method shares out their effect."
+        )
+    if result.has_intervals and (lost := result.bse.isna()[1:] & ~result.span.aliased).any():
+        notes.append(
+            f"Only flagged rows bear on the slopes of {examples(list(lost.index[lost]))}, so "
+            "they are not estimated: ignore their values."
+        )
+    if (share := design.w @ result.flags / result.nobs) > _MANY_FLAGGED:
+        notes.append(
+            f"{share:.0%} of the rows are flagged, and the fit describes the others. Unless so "
+            "many are errors, look for a missing term, a second population or a transformation."
         )
     if not result.converged:
         notes.append(

@@ -223,13 +223,11 @@ def screen_tall(layout: Layout, w: Array, floor: float) -> Screen:
             best = other if fuller else _better(best, other, w)
         if layout.coded.any():
             best = _judge_codes(layout, w, best, floor)
-    if squared is None:
-        return best
-    if (far := far_rows(squared, w, 3.0)).any():
+    if squared is not None and (far := far_rows(squared, w, 3.0)).any():
         if (cluster := far_cluster(squared, far, w)).any():
             best = _judge_cluster(layout, w, cluster, best, floor)
         best = _judge_far(D, w, far, best, floor)
-    if (bars := wild_bars(D, layout.continuous, w)).min() < np.inf:
+    if (bars := wild_bars(D, layout.continuous, layout.miscoded, w)).min() < np.inf:
         best = _judge_wild(D, w, bars, best, floor)
     return best
 
@@ -245,7 +243,7 @@ def screen_wide(layout: Layout, w: Array, floor: float) -> Screen:
         near = ~far_rows(squared, w, 3.0)
         cluster = far_cluster(squared, ~near, w)
         kept = near & (size <= max(select(size, w * near, 0.55) * TIES, 2 * floor))
-    bars = wild_bars(D, layout.continuous, w)
+    bars = wild_bars(D, layout.continuous, layout.miscoded, w)
     wild = np.isfinite(bars)
     wild &= ordinary(D[:, -1], w * ~wild)
     for step in range(8):

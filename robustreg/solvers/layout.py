@@ -3,7 +3,7 @@
 import numpy as np
 
 from robustreg.reduction.principal import principal_axes
-from robustreg.solvers.arrays import Array
+from robustreg.solvers.arrays import Array, Mask
 from robustreg.solvers.concentration import REACH, standardize, with_ones
 from robustreg.solvers.factors import factor_columns
 from robustreg.solvers.remote import coded
@@ -15,16 +15,24 @@ class Layout:
     The first `n_free` columns are never shrunk. Dummies are replaced by an orthonormal basis of
     their span, and distances between rows use only `plain` (columns of D, the response last) or
     `continuous` (the same without the response and heavily tied columns). So nothing depends on
-    which level of a factor is the reference. `coded` marks responses that look like missing values.
+    which level of a factor is the reference. `coded` marks the responses that look like missing
+    values, and `miscoded` the rows with such a value in a heavily tied column.
     """
 
     def __init__(self, X: Array, y: Array, w: Array) -> None:
         D, centre, spread, continuous = standardize(with_ones(X, y), w)
         D[:, 0] = 1.0
-        self.coded = coded(y, w)
-        if self.coded.any():  # where responses tie, codes would set their spread
-            centre[-1:], spread[-1:] = standardize(y[~self.coded, None], w[~self.coded])[1:3]
-            D[:, -1] = ((y - centre[-1]) / spread[-1]).clip(-REACH, REACH)
+
+        def without_codes(j: int, values: Array) -> Mask:
+            """Standardise column j by its other values, since codes set the spread of tied ones."""
+            if (codes := coded(values, w)).any():
+                centre[[j]], spread[[j]] = standardize(values[~codes, None], w[~codes])[1:3]
+                D[:, j] = ((values - centre[j]) / spread[j]).clip(-REACH, REACH)
+            return codes
+
+        self.coded, self.miscoded = without_codes(-1, y), np.zeros(len(y), dtype=bool)
+        for j in np.flatnonzero(~continuous[1:-1]).tolist():
+            self.miscoded |= without_codes(j + 1, X[:, j])
         self.constant = spread[1:-1] == np.inf
         self.centre, self.spread = centre[1:-1], spread[1:-1]
         self.y_centre, self.y_unit = centre[-1], spread[-1] if spread[-1] < np.inf else 0.0

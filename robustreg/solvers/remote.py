@@ -21,16 +21,16 @@ def far_cluster(squared: Array, far: Mask, w: Array) -> Mask:
     return np.zeros(len(w), dtype=bool)
 
 
-def wild_bars(D: Array, columns: Mask, w: Array) -> Array:
+def wild_bars(D: Array, columns: Mask, miscoded: Mask, w: Array) -> Array:
     """The scales of error that suffice against each row: infinite unless it has a wild value.
 
     That is one beyond the reach of its column's own tail, such as a typo or a code of 999. The bar
-    is twice `DOUBT` at the reach, and falls to `DOUBT` far beyond it.
+    is twice `DOUBT` at the reach, and falls to `DOUBT` far beyond it and for `miscoded` rows.
 
     The columns are robustly standardised. The reach is 12 SDs for a normal column, and grows
     quickly with skewness. Where such values are common, none is called wild.
     """
-    nearness = np.full(len(w), np.inf)
+    nearness = np.where(miscoded, 0.0, np.inf)
     for j in np.flatnonzero(columns & (np.maximum(D.max(axis=0), -D.min(axis=0)) > WILD)):
         size = np.abs(D[:, j])
         middle, upper = select(size, w, 0.5), select(size, w, 0.8)
@@ -49,7 +49,7 @@ def ordinary(y: Array, u: Array) -> Mask:
 
 
 def coded(y: Array, w: Array) -> Mask:
-    """The responses that look like codes for a missing value, such as 999999.
+    """The values that look like codes for a missing value, such as 999999.
 
     They take at most three values, on a minority of the rows, and lie `GAP` times as far from the
     median as any other. The gap must be wider where few other rows differ from the median.

@@ -122,7 +122,8 @@ def _fit_trend(
     D, size = layout.D, _sizes(screen, u)
     k = layout.mixing.shape[1]
     F = D[:, : 1 + k]
-    grouped = False
+    grouped, banned = False, np.isinf(screen.errors)
+    w = w * ~banned
     if 0 < k <= len(w) / 8:  # a noisy level has few trusted rows, so all rows are tried too
         overall = _sizes(screen, w)
         grouped = max(_by_level(F, size, u)[1], _by_level(F, overall, w)[1]) > chdtri(k, 0.005)
@@ -130,7 +131,7 @@ def _fit_trend(
     if not (grouped or driver):
         return None, screen
     even = screen
-    trend, banned = Trend(driver, 0.0, np.zeros(1 + k)), np.isinf(screen.errors)
+    trend = Trend(driver, 0.0, np.zeros(1 + k))
     ratios, values = np.ones(len(w)), driver(D) if driver else np.zeros(len(w))
     for step in range(8):
         if grouped:
@@ -142,7 +143,7 @@ def _fit_trend(
             slope = trend.slope + _drift(values[:, None].copy(), size, u)[0][0]
             trend.slope = min(max(slope, 0.0), driver.steepest)
         previous, ratios = ratios, trend.ratios(D)
-        screen = settled(D / ratios[:, None], w * ~banned, screen.kept > 0, 1.0, RESOLUTION)
+        screen = settled(D / ratios[:, None], w, screen.kept > 0, 1.0, RESOLUTION)
         if screen.df < 5 or screen.scale <= 3 * RESOLUTION:  # it has closed in on a few rows
             return None, even
         screen.errors[banned] = np.inf

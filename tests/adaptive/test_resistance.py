@@ -175,3 +175,28 @@ def test_quiet_rows_do_not_set_the_slope_of_a_curved_mean():
 
     slope = np.mean([model.coef_[0] for model in models(make)])
     assert slope == pytest.approx(0.7 * np.exp(1 + 0.7**2 / 2), rel=0.1)
+
+
+@pytest.mark.parametrize("code", [99, 999999, 9.97e36])
+@pytest.mark.parametrize("p", [1, 2])
+def test_a_missing_value_code_in_a_dummy_does_not_flatten_its_slope(p, code):
+    def make(rng):
+        X = np.c_[rng.random(150) < 0.3, rng.normal(size=150)][:, :p]
+        y = X.sum(axis=1) + rng.normal(size=150)
+        X[:4, 0] = code
+        return X, y
+
+    found = models(make)
+    assert all(model.outliers_[:4].all() for model in found)
+    assert np.mean([model.coef_[0] for model in found]) == pytest.approx(1, abs=0.08)
+
+
+def test_a_level_of_nothing_but_codes_is_named_and_spoils_nothing():
+    rng, level = np.random.default_rng(0), np.array(list("abc"))[np.arange(90) % 3]
+    x, errors = rng.normal(size=(2, 90))
+    bad = (level == "c") | (np.arange(90) < 2)
+    result = rr.fit("y ~ x + level", {"x": x, "level": level, "y": np.where(bad, 9999, x + errors)})
+    assert (result.flags == bad).all()
+    assert result.scale == pytest.approx(errors[~bad].std(), rel=0.1)
+    lost, many = result.summary().notes[-2:]
+    assert "level[T.c]" in lost and "36%" in many
