@@ -100,7 +100,7 @@ def estimators(n, p):
 
 
 def warm_up():
-    """Load every module and compiled loop, as a session does once."""
+    """Load every module and compiled loop, which a process does once."""
     for n, p in (60, 5), (30, 60), (6000, 5):
         data = draw(n, p)
         rr.fit(FORMULA, data).predict(data, "prediction")
