@@ -18,6 +18,7 @@ _OPTIONS: dict[str, Any] = {
     "solver": "simplex",
     "simplex_strategy": 1,  # dual
     "simplex_scale_strategy": 0,
+    "simplex_dual_edge_weight_strategy": 1,  # Devex, the cheapest to restart
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-10,
     "small_matrix_value": 1e-12,
@@ -41,8 +42,8 @@ class Program:
     """Columns: z, the offset d, the tube's radius e, and one s_j for each imprecise v_j.
 
     |v_j| is bounded by +-v_j + s_j, with the sign of least squares. So s_j stays at 0 and out of
-    the basis unless v_j changes sign. Row 0 is tilt . z >= 0, and row 1 ties e to epsilon once
-    `tie_radius` is called.
+    the basis unless v_j changes sign. Row 0 is tilt . z >= 0, row 1 ties e to epsilon once
+    `tie_radius` is called, and row 2 is empty unless `set_floor` fills it.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -55,11 +56,11 @@ class Program:
         self.size, self.uppers = 0, np.empty(0)
         self.add_columns(k + 1, -np.inf)
         self.add_columns(m + 1, 0.0)
-        rows = np.zeros((2 + m, self.size))
+        rows = np.zeros((3 + m, self.size))
         rows[0, :k], rows[1, k + 1] = -problem.tilt, -1
         scaled = (problem.basis * problem.widths[:, None])[self.imprecise]
         self.sizes = np.copysign(1.0, scaled @ problem.tilt)[:, None] * scaled
-        rows[2:, :k], rows[2:, k + 2 :] = -2 * self.sizes, -np.eye(m)
+        rows[3:, :k], rows[3:, k + 2 :] = -2 * self.sizes, -np.eye(m)
         self.add_rows(rows, 0.0)
         self.n_lasting = len(rows)  # the rows after these are cuts, which may be dropped
         self.pool, self.members, self.batch = problem.rows, None, max(POOL, 20 * k)
@@ -95,6 +96,12 @@ class Program:
     def set_gain(self, gain: Array) -> None:
         """Maximise gain . (the first columns)."""
         self.highs.changeColsCost(len(gain), self.columns[: len(gain)], -gain)
+
+    def set_floor(self, gain: Array, least: float) -> None:
+        """Require gain . z >= least."""
+        for j, value in enumerate(gain):
+            self.highs.changeCoeff(2, j, -value)
+        self.highs.changeRowBounds(2, -np.inf, -least)
 
     def tie_radius(self, epsilon: float) -> None:
         radius = epsilon / self.problem.unit

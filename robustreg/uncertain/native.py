@@ -131,17 +131,27 @@ class _Search:
                 upper[j] = min(upper[j], -least)
         return True
 
+    def chords(self, lower: Array, upper: Array) -> tuple[Array, float]:
+        """On a box, the value is at most gain . z - constant."""
+        return self.curvature * (lower + upper), float(self.curvature @ (lower * upper))
+
     def tighten(self, lower: Array, upper: Array) -> bool:
-        """Pull the ends of a box in to the feasible planes within it, for as long as that pays."""
+        """Pull the ends of a box in to the feasible planes within it that might beat the best one,
+        for as long as that pays."""
         size = np.inf
-        while size * 0.7 > (size := self.curvature @ (upper - lower) ** 2) > self.value / 10:
+        while size * 0.7 > (size := self.curvature @ (upper - lower) ** 2) > self.value / 1000:
             for j, direction in enumerate(np.eye(len(lower))):
+                errors = self.curvature * (upper - lower) ** 2
+                if errors[j] < errors.mean() / 2:
+                    continue
+                if not self.shrink(lower, upper):
+                    return False
+                gain, constant = self.chords(lower, upper)
+                self.program.set_floor(gain, self.value + constant)
+                self.program.set_box(lower, upper)
                 for sign, ends in ((1, upper), (-1, lower)):
-                    if not self.shrink(lower, upper):
-                        return False
-                    self.program.set_box(lower, upper)
                     self.program.set_gain(sign * direction)
-                    while (x := self.program.solve()) is not None and self.visit(x, 0.03):
+                    while (x := self.program.solve()) is not None and self.visit(x, 0.15):
                         pass
                     if x is None:
                         return False
@@ -152,7 +162,7 @@ class _Search:
         """A box's bound and the point that gives it; None if it cannot beat the best plane."""
         if not self.shrink(lower, upper):
             return None
-        gain, constant = self.curvature * (lower + upper), self.curvature @ (lower * upper)
+        gain, constant = self.chords(lower, upper)
         self.program.set_box(lower, upper)
         self.program.set_gain(gain)
         for _ in range(MAX_ROUNDS):
@@ -176,6 +186,7 @@ class _Search:
             self.program.set_tilt(-np.inf, np.inf)
             boxes.pop()
         boxes = [box for box in boxes if len(ends) < 4 or self.tighten(*box)]
+        self.program.set_floor(ends, -np.inf)
         heap: list[tuple[float, int, Array, Array, Array]] = []
         nodes = 0
         while True:
