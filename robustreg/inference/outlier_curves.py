@@ -15,7 +15,7 @@ from robustreg.solvers.weighted import MAD_TO_SD
 CURVE_RANK = 300  # the most centres of a kernel
 NEIGHBOURS = 100
 BEYOND_DOUBT = 30  # a larger score needs no check against the neighbours
-RIDGES = 10.0 ** np.arange(-6, 3.1, 0.25)
+RIDGES = 10.0 ** np.arange(-9, 3.1, 0.25)
 
 
 def evenly(n: int, count: int) -> Indices:

@@ -80,8 +80,15 @@ class Outliers(Reportable):
         worst = np.sort(np.argsort(-np.abs(self.scores), kind="stable")[: min(count, 20)])
         title = "Flagged rows" if count <= 20 else "The 20 largest scores"
         tables = {title: self.table.iloc[worst].drop(columns="flag")} if count else {}
-        published = "This rule looks at fitted values, not residuals: it finds large |y|."
-        return Summary("Outlier detection", facts, tables, [published] * (self.pvalues is None))
+        notes = []
+        if self.pvalues is None:
+            notes.append("This rule looks at fitted values, not residuals: it finds large |y|.")
+        elif count > max(0.2 * (len(self.flags) - skipped), 5):
+            notes.append(
+                "Over a fifth of the rows are flagged. Curvature, a jump or a missing predictor "
+                "would do that too: look at plot() before calling them outliers."
+            )
+        return Summary("Outlier detection", facts, tables, notes)
 
     def plot(self) -> "Figure":
         """The scores and the cutoff, against the rows' positions and their fitted values."""

@@ -180,3 +180,10 @@ def test_a_response_that_is_mostly_zero_is_not_an_exact_fit():
     y[1] = 100
     assert flagged(X, y) == [1]
     assert list(np.flatnonzero(rr.UncertainSVR().fit(X, y).outliers_)) == [1]
+
+
+def test_the_summary_doubts_the_model_when_many_rows_are_flagged():
+    dose = np.tile([0, 0.1, 1, 10, 100], 6)
+    y = dose / (1 + dose) + 0.03 * np.random.default_rng(0).normal(size=30)
+    assert "Curvature" in rr.detect_outliers(dose, y).summary().notes[0]
+    assert rr.detect_outliers(dose, y, kernel="rbf").summary().notes == []
