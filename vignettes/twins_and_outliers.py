@@ -7,7 +7,8 @@
 #
 # ## Two bounds and their average
 #
-# The paper's function 16 is sin(x)/x with normal noise. `rr.RHNTSVR` tunes itself.
+# The paper's function 16 is sin(x)/x with normal noise that is largest near 0. `rr.RHNTSVR` tunes
+# itself.
 
 # %%
 import numpy as np
@@ -80,8 +81,8 @@ study.means("rmse").droplevel("noise")
 rr.friedman(study).plot()
 
 # %% [markdown]
-# Methods joined by a bar cannot be told apart. With eight data sets it takes a large gap in mean
-# rank to separate two of six methods; the paper has 42.
+# Methods joined by a bar cannot be told apart, and here one bar joins all six. With eight data sets
+# it takes a large gap in mean rank to separate two methods; the paper has 42.
 #
 # ## Finding outliers
 #
@@ -95,8 +96,8 @@ found.plot()
 
 # %% [markdown]
 # It flags the ten and leaves the four. The published fixed-parameter SVR rule (Abdullah et al.
-# 2019) is there for comparison, as far as its one page lets us rebuild it. These four data sets
-# have known outliers; rows count from 0.
+# 2019) is there for comparison, as far as the one page we had lets us rebuild it. These four data
+# sets have known outliers; rows count from 0.
 
 # %%
 cases = {
@@ -135,5 +136,7 @@ pd.crosstab(
 )
 
 # %% [markdown]
+# All ten raised rows are found, and the rule follows the narrow bell instead of flagging it.
+#
 # A flag says that a row does not follow the others, not that it is wrong. Errors with heavy tails
 # also raise flags. Refit without the rows, with `result.refit(drop=...)`, and see what changes.
