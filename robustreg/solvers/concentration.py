@@ -7,10 +7,18 @@ frequencies, and neither the order of the rows nor the units of a column matter.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import chdtri, ndtri
 
 from robustreg.solvers.arrays import Array, Indices, Mask
-from robustreg.solvers.subsets import RIDGE, TIES, column_spreads, concentrate, select, whitener
+from robustreg.solvers.subsets import (
+    RIDGE,
+    TIES,
+    concentrate,
+    select,
+    standardize_columns,
+    whitener,
+)
 from robustreg.solvers.weighted import MAD_TO_SD
 
 REACH = 1e30  # standardised values are clipped here, so that their squares stay finite
@@ -31,18 +39,14 @@ def standardize(X: Array, w: Array) -> tuple[Array, Array, Array, Mask]:
 
     A column is not continuous if it has two values, or one value on over half of the weight.
     """
-    centre, mad, mean_deviation, two_valued = column_spreads(X, w)
-    continuous = (mad > 1e-14 * np.abs(centre)) & (two_valued == 0)
-    spread = np.where(continuous, MAD_TO_SD * mad, mean_deviation)
-    spread[spread <= 1e-15 * np.abs(centre)] = np.inf  # constant, up to rounding
-    Z = X - centre
-    Z /= spread
-    return Z.clip(-REACH, REACH, out=Z), centre, spread, continuous
+    Z, found = standardize_columns(X, w, MAD_TO_SD, REACH)
+    return Z, found[0], found[1], found[2] > 0
 
 
 def with_ones(*blocks: Array) -> Array:
     """A C-ordered design: a column of ones, then the given columns."""
-    return np.ascontiguousarray(np.column_stack([np.ones(len(blocks[0])), *blocks]))
+    columns = [block if block.ndim == 2 else block[:, None] for block in blocks]
+    return np.ascontiguousarray(np.concatenate([np.ones((len(blocks[0]), 1)), *columns], axis=1))
 
 
 def thin(Z: Array, w: Array, p: int) -> tuple[Indices, Array]:
@@ -66,7 +70,7 @@ def spherical_scores(Z: Array, w: Array, count: int) -> Array:
     lengths = np.sqrt(np.einsum("ij,ij->i", Z, Z))
     signs = Z * (np.sqrt(w) / np.maximum(lengths, 1e-9))[:, None]
     wide = Z.shape[1] > len(Z)
-    values, axes = np.linalg.eigh(signs @ signs.T if wide else signs.T @ signs)
+    values, axes = lapack.dsyevd(signs @ signs.T if wide else signs.T @ signs, lower=1)[:2]
     count = min(count, int(np.count_nonzero(values > 1e-10 * values[-1])))
     axes = axes[:, ::-1][:, :count]
     return Z @ (signs.T @ axes / np.sqrt(values[::-1][:count]) if wide else axes)
@@ -148,15 +152,18 @@ def trimmed_candidates(
     D is a design with the response last. Starts come from the scatter of its `plain` columns,
     from least squares, and from `extra`, which holds scores of the rows.
     """
-    starts, scores = _scatter_starts(D.compress(plain, axis=1), w)
+    Z = D.compress(plain, axis=1)
+    starts, scores = _scatter_starts(Z, w)
     joint = np.array(starts)
-    concentrate(with_ones(D.compress(plain, axis=1)), w, joint, 0.55, 0.01, False, 3)
+    concentrate(with_ones(Z), w, joint, 0.55, 0.01, False, 3)
     residuals = D @ whitener(D, w, RIDGE)[-1]
-    sides = [v - v.min() for u in (residuals, *scores.T[:2]) for v in (u, -u)]
-    found = np.array([*starts, *joint, D[:, -1] ** 2, residuals**2, *extra, *sides])
+    sides = np.array([v for u in (residuals, *scores.T[:2]) for v in (u, -u)])
+    sides -= sides.min(axis=1, keepdims=True)
+    found = np.concatenate([starts, joint, [D[:, -1] ** 2, residuals**2, *extra], sides])
     objectives = concentrate(D, w, found, share, RIDGE, True, 3)
     order = objectives.argsort()
-    distinct = np.diff(objectives[order], prepend=-1.0) > 1e-9 * objectives[order]
+    ranked, distinct = objectives[order], np.ones(len(order), dtype=bool)
+    distinct[1:] = ranked[1:] - ranked[:-1] > 1e-9 * ranked[1:]
     found = found[order[distinct][:count]]
     return found[concentrate(D, w, found, share, RIDGE, True, 30).argsort()]
 

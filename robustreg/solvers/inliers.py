@@ -61,7 +61,8 @@ def _better(best: Screen, other: Screen, w: Array) -> Screen:
 
 def _grid_step(y: Array) -> float:
     """The step to which the values are rounded; 0 if there is none."""
-    gaps = np.diff(np.sort(y))
+    y = np.sort(y)
+    gaps = y[1:] - y[:-1]
     gaps = gaps[gaps > 1e-9]
     if not len(gaps):
         return 0.0

@@ -56,14 +56,13 @@ def coded(y: Array, w: Array) -> Mask:
     """
     centre = select(y, w, 0.5)
     size = np.abs(y - centre)
-    far = np.zeros(len(y), dtype=bool)
-    found, top = far, size.max()
+    found, ranked = np.zeros(len(y), dtype=bool), np.sort(size)
+    top = ranked[-1]
     for _ in range(3):
-        far = size >= top
-        gap, top = top, size.max(where=~far, initial=0.0)
+        gap, top = top, ranked[max(ranked.searchsorted(top) - 1, 0)]
         if top <= 1e-12 * abs(centre):
             break
-        if gap > GAP * top and w @ far < w.sum() / 2:
+        if gap > GAP * top and w @ (far := size >= gap) < w.sum() / 2:
             others = np.count_nonzero(size[~far])
             found = far if gap > GAP * top * (1 + 25 / others**2) else found
     return found

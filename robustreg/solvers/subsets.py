@@ -53,10 +53,13 @@ def select(values: Array, w: Array, share: float) -> float:
 
 
 @jit
-def column_spreads(X: Array, w: Array) -> Array:
-    """Rows: median; median absolute deviation; mean absolute deviation; 1 if two-valued."""
+def standardize_columns(X: Array, w: Array, factor: float, reach: float) -> tuple[Array, Array]:
+    """The standardised columns, clipped at `reach`, and the rows: median; spread; 1 if continuous.
+
+    The spread is `factor` MADs or, if the column is not continuous, the mean absolute deviation.
+    """
     n, p = X.shape
-    out, column = np.empty((4, p)), np.empty(n)
+    out, column = np.empty((3, p)), np.empty(n)
     for j in range(p):
         first = other = X[0, j]
         two_valued = True
@@ -70,9 +73,16 @@ def column_spreads(X: Array, w: Array) -> Array:
             column[i] = abs(column[i] - centre)
             total += w[i] * column[i]
             mass += w[i]
-        out[0, j], out[1, j] = centre, select(column, w, np.float64(0.5))
-        out[2, j], out[3, j] = total / mass, two_valued
-    return out
+        mad = select(column, w, np.float64(0.5))
+        continuous = mad > 1e-14 * abs(centre) and not two_valued
+        spread = factor * mad if continuous else total / mass
+        out[0, j], out[2, j] = centre, continuous
+        out[1, j] = spread if spread > 1e-15 * abs(centre) else np.inf  # constant, up to rounding
+    Z = np.empty((n, p))
+    for i in range(n):
+        for j in range(p):
+            Z[i, j] = min(max((X[i, j] - out[0, j]) / out[1, j], -reach), reach)
+    return Z, out
 
 
 @jit

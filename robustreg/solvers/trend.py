@@ -8,6 +8,7 @@ from scipy.special import chdtri
 
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.inliers import RESOLUTION, Screen, plane, settled
+from robustreg.solvers.jit import jit
 from robustreg.solvers.layout import Layout
 from robustreg.solvers.subsets import RIDGE, select, whitener
 from robustreg.solvers.weighting import trust
@@ -62,13 +63,27 @@ def _sizes(screen: Screen, u: Array) -> Array:
     return size * (u.sum() / (u @ size + 1e-300)) - 1
 
 
-def _drift(values: Array, size: Array, u: Array) -> tuple[Array, Array]:
-    """The slope of the log SD of the errors on each column of values, and its z statistic."""
-    mass = u.sum()
-    values -= u @ values / mass
-    squares = np.einsum("ij,ij,i->j", values, values, u) + 1e-9 * mass
-    products = (u * size) @ values
-    return products / squares, products / np.sqrt(squares * (u @ size**2) / mass + 1e-300)
+@jit
+def _drift(values: Array, size: Array, u: Array) -> Array:
+    """Rows: the slope of the errors' log SD on each column, centred in place; its z statistic."""
+    n, p = values.shape
+    out, mass, noise = np.zeros((2, p)), 0.0, 0.0
+    for i in range(n):
+        mass += u[i]
+        noise += u[i] * size[i] ** 2
+        for j in range(p):
+            out[0, j] += u[i] * values[i, j]
+    squares = np.zeros(p)
+    for i in range(n):
+        for j in range(p):
+            values[i, j] -= out[0, j] / mass
+            squares[j] += u[i] * values[i, j] ** 2
+            out[1, j] += u[i] * size[i] * values[i, j]
+    for j in range(p):
+        square = squares[j] + 1e-9 * mass
+        out[0, j] = out[1, j] / square
+        out[1, j] /= np.sqrt(square * noise / mass + 1e-300)
+    return out
 
 
 def _find_driver(
@@ -81,7 +96,7 @@ def _find_driver(
     centre = u @ fitted / u.sum()
     fitted -= centre
     spread = 1.25 * (u @ np.abs(fitted)) / u.sum() + 1e-6 * screen.scale
-    drivers = np.concatenate([fitted[:, None] / spread, D[:, layout.continuous]], axis=1)
+    drivers = np.concatenate([fitted[:, None] / spread, D.compress(layout.continuous, 1)], axis=1)
     z = _drift(drivers.clip(-REACH, REACH, out=drivers), size, u)[1]
     least = sqrt(2 * log(1 + len(z))) + bar
     folded = bar > 0 and np.abs(z).max() <= least  # without a bar it would excuse leverage points
@@ -169,7 +184,11 @@ def find_trend(layout: Layout, w: Array, screen: Screen, u: Array) -> tuple[Tren
     """
     found = _fit_trend(layout, w, screen, u, 1.5)
     banned = np.isinf(screen.errors)
-    if (w - u) @ ~banned < 0.12 * w.sum():
+    lost = (w - u) * ~banned
+    if lost.sum() < 0.12 * w.sum():
+        return found
+    gaps = np.abs(screen.errors - select(screen.errors, lost, 0.5))
+    if select(gaps, lost, 0.5) < screen.scale:  # they are hardly noisier than the others
         return found
     whole = settled(layout.D, w * ~banned, ~banned, 1.0, RESOLUTION)
     whole.errors[banned] = np.inf

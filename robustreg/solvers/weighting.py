@@ -6,10 +6,11 @@ import numpy as np
 
 from robustreg.solvers.arrays import Array, Mask
 from robustreg.solvers.inliers import Screen
+from robustreg.solvers.jit import jit
 from robustreg.solvers.subsets import RIDGE, select, studentize, whitener
 from robustreg.solvers.weighted import MAD_TO_SD, bisquare
 
-SOFTNESS = np.array([0.0, 0.1, 0.3, 0.8, 2.0, 5.0])
+SOFTNESS = (0.0, 0.1, 0.3, 0.8, 2.0, 5.0)
 FENCE = 2.9
 TAIL = 0.07  # more distrusted rows than this share are a group of their own, not a tail
 
@@ -51,24 +52,35 @@ def within_tails(errors: Array, w: Array, trusted: Array) -> Mask:
     return inside
 
 
+@jit
+def _best_softness(z: Array, u: Array, columns: int) -> float:
+    """The `a` of least estimated variance, after a charge for softness where rows are few."""
+    best, least = 0.0, np.inf
+    for a in SOFTNESS:
+        n, slope, scores = 0.0, 0.0, 0.0
+        for i in range(len(z)):
+            soft = 1 / (1 + a * z[i] ** 2)
+            n += u[i]
+            slope += u[i] * soft * (2 * soft - 1)
+            scores += u[i] * (soft * z[i]) ** 2
+        cost = np.log(scores / max(slope, 1e-3 * n) ** 2 + 1e-300)
+        cost += np.log(1 + a) * (1 / np.sqrt(n) + (columns - 1) / n)
+        if cost < least and a <= (n / columns - 2) / 4:
+            best, least = a, cost
+    return best
+
+
 def soften(D: Array, u: Array, screen: Screen) -> tuple[Array, float]:
     """Weights 1 / (1 + a z^2) with the `a` that makes the slopes least variable; 0 is normal.
 
     Also returns the factor by which the weighted residual variance understates that variance.
     """
     n, soft = u.sum(), np.ones(len(u))
-    charge = np.log1p(SOFTNESS) * (1 / sqrt(n) + (D.shape[1] - 1) / n)
-    charge[(n / D.shape[1] - 2) / 4 < SOFTNESS] = np.inf
     z = np.where(u > 0, screen.errors, 0.0) / screen.scale
     for step in range(3):
         if step:
             z = studentize(D, u * soft, RIDGE)[0] / screen.scale
-        squares = (z - select(z, u, 0.5)) ** 2
-        trial = 1 / (1 + SOFTNESS[:, None] * squares)
-        mean = trial @ u
-        trial *= trial
-        variance = trial @ (squares * u) / np.maximum(2 * (trial @ u) - mean, 1e-3 * n) ** 2
-        a = SOFTNESS[(np.log(variance + 1e-300) + charge).argmin()]
+        a = _best_softness(z - select(z, u, 0.5), u, D.shape[1])
         if a == 0:
             return np.ones(len(u)), 1.0
         for _ in range(4):
