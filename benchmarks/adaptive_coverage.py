@@ -10,6 +10,8 @@ from benchmarks.harness import publish, verdict
 from robustreg.simulation.designs.noise import ERRORS
 
 SEED, NEW_ROWS = 2028, 20
+# Draws in a cell. Clean cells are a quarter as many, so ours get more, for equally precise rows.
+DRAWS, CLEAN_DRAWS = 10, 40
 COVERED = ["slopes", "largest slope", "intercept", "mean", "new response"]
 
 
@@ -63,11 +65,14 @@ def groups(labels):
 
 def against_lmrob():
     ours, theirs, index = [], [], []
-    for labels, draw, rng in draws(FRESH, 6, SEED, n_test=NEW_ROWS):
+    for k, (labels, draw, rng) in enumerate(draws(FRESH, CLEAN_DRAWS, SEED, n_test=NEW_ROWS)):
+        shared = k % CLEAN_DRAWS < DRAWS
+        if not shared and labels["outliers"] != "none":
+            continue
         responses = new_responses(labels, draw, rng)
         own = score_result(rr.fit("y ~ .", frame(draw.X, y=draw.y)), draw, responses)
-        peer = score_lmrob(draw, responses)
-        for group in groups(labels):
+        peer = score_lmrob(draw, responses) if shared else {}
+        for group in groups(labels)[: None if shared else 1]:
             ours.append(own), theirs.append(peer), index.append(group)
     ours, theirs = (pd.DataFrame(rows, pd.Index(index, name="cells")) for rows in (ours, theirs))
     order = sorted(set(index), key=lambda name: (name == "all", "errors" in name, name))

@@ -42,7 +42,7 @@ def trial(rng, size, others, share, effect):
     return draw.X, draw.y + (slope - draw.coef[-1]) * draw.X[:, -1]
 
 
-def rejections(count=60, seed=SEED):
+def rejections(count=50, seed=SEED):
     rows = []
     cells = product(SIZES, ["top", "random", "sparse"], [0, 0.15], EFFECTS)
     for (cell, (size, others, share, effect)), k in product(enumerate(cells), range(count)):

@@ -38,6 +38,15 @@ FROM_R = {
     "judges": "RTEN ~ ., USJudgeRatings",
     "rock": "perm ~ ., rock",
     "ChickWeight": "weight ~ Time * Diet, ChickWeight",
+    # The estimator's rules were developed with the sets above in view, but not with these.
+    "cats": "Hwt ~ ., MASS::cats",
+    "Rubber": "loss ~ ., MASS::Rubber",
+    "road": "deaths ~ ., MASS::road",
+    "petrol": "Y ~ . - No, MASS::petrol",
+    "Pima": "glu ~ ., MASS::Pima.tr",
+    "states": "Murder ~ ., as.data.frame(state.x77)",
+    "arrests": "Murder ~ ., USArrests",
+    "freeny": "y ~ ., freeny",
 }
 
 
@@ -100,6 +109,7 @@ def against_ridge():
             "15% + 10 SD": mae(adaptive, X, y, 10),
             "15% + 3 SD": mae(adaptive, X, y, 3),
             "lmrob, clean": mae(mm, X, y) if n > 2 * p else np.nan,
+            "lmrob, 3 SD": mae(mm, X, y, 3) if n > 2 * p else np.nan,
         }
         peer = mae(ridge, X, y)
         rows.append({"data": f"{name} ({n} x {p})"} | {k: v / peer for k, v in errors.items()})
