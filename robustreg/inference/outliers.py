@@ -12,6 +12,7 @@ from robustreg.estimators.svr import SVR
 from robustreg.estimators.validation import check_training_data
 from robustreg.inference.design import build_design
 from robustreg.inference.outlier_curves import CURVE_RANK, curve_test, evenly, typical_gamma
+from robustreg.report.elapsed import elapsed
 from robustreg.report.summary import Reportable, Summary
 from robustreg.solvers.arrays import Array, Indices, Mask
 from robustreg.solvers.concentration import REACH, robust_distances, standardize
@@ -100,6 +101,7 @@ class Outliers(Reportable):
         return detection_figure(rows, used, self.fitted[used], signed=self.pvalues is not None)
 
 
+@elapsed("Testing for outliers")
 def detect_outliers(
     X: Any, y: Any, *, method: str = "residual", kernel: str | None = None, level: float = 0.05
 ) -> Outliers:

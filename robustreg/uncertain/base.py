@@ -1,5 +1,6 @@
 """What the regressors for imprecise data share: input, residual analysis and forecasts."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from robustreg.estimators.base import Fit, Fitter, Regressor
 from robustreg.estimators.parameters import FRACTION, check_values
 from robustreg.estimators.validation import check_new_data, check_training_data, check_weights
+from robustreg.report.elapsed import elapsed
 from robustreg.report.summary import Summary
 from robustreg.solvers.arrays import Array, Indices, Mask
 from robustreg.uncertain.families import SIGMA_TO_SCALE
@@ -106,7 +108,10 @@ class IntervalRegressor(Regressor):
             Nothing is tuned.
         """
         self.sample_ = self._sample(X, y, sample_weight)
-        return self.adopt(self._solve(self.sample_))
+        n, q = self.sample_.table.shape
+        with elapsed("Fitting") if n > 10_000 or q > 6 else nullcontext():
+            fit = self._solve(self.sample_)
+        return self.adopt(fit)
 
     def _new_rows(self, X: Any) -> Uncertain:
         check_is_fitted(self, "fit_")

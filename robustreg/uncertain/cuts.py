@@ -18,7 +18,6 @@ _OPTIONS: dict[str, Any] = {
     "solver": "simplex",
     "simplex_strategy": 1,  # dual
     "simplex_scale_strategy": 0,
-    "simplex_dual_edge_weight_strategy": 1,  # Devex, the cheapest to restart
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-10,
     "small_matrix_value": 1e-12,
@@ -53,6 +52,8 @@ class Program:
         m = len(self.imprecise)
         self.highs = highspy.Highs()
         self._configure(_OPTIONS)
+        if problem.orthogonal:  # many short solves, and Devex weights are the cheapest to restart
+            self._configure({"simplex_dual_edge_weight_strategy": 1})
         self.size, self.uppers = 0, np.empty(0)
         self.add_columns(k + 1, -np.inf)
         self.add_columns(m + 1, 0.0)
