@@ -18,6 +18,7 @@ import pandas as pd
 from robustreg.inference.columns import examples, fitting_marks, plain_numbers, read_numbers, tidy
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+_UNREAD = (".dta", ".sav", ".sas7bdat", ".rds", ".rdata", ".rda", ".parquet", ".gz", ".zip")
 _SAMPLE_ROWS = 200  # in which the header is looked for
 _SAMPLE_CHARACTERS = 200_000  # from which the separator is told
 _BLOCK_CELLS = 200_000  # held as text at one time
@@ -59,6 +60,8 @@ def read_table(
     if not path.is_file():
         raise ValueError(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
     try:
+        if path.suffix.lower() in _UNREAD:
+            raise ValueError(f"{path.suffix} files are not supported. Save it as CSV or xlsx.")
         if workbook := path.suffix.lower() in WORKBOOKS:
             cells: Iterable[list[Any]] = _sheet_cells(path, sheet, notes)
         else:
@@ -74,6 +77,8 @@ def read_table(
         names = [tidy(_text(cell)).replace("\n", " ") for cell in top[start][1]]
         if len(names) < 2 and re.search(r"[,;\t|]", names[0]) and not separator:
             raise ValueError("its columns could not be told apart. Give the separator.")
+        if not workbook and _has_row_names(path, top[start:]):
+            names.insert(0, "")
         body: Iterable[Row] = chain(top[start + 1 :], rows)
         if len(names) > 1:
             body = _without_footnotes(body, notes)
@@ -122,9 +127,7 @@ def _sheet_cells(path: Path, name: str | None, notes: list[str]) -> list[list[An
             if name is None and len(names) > 1:
                 sheets = chain([sheet], map(load, names[1:]))
                 sheet = next((s for s in sheets if min(s.height, s.width) > 1), sheet)
-                notes.append(
-                    f"Read the sheet {sheet.name!r} of {path.name}, which has {len(names)}."
-                )
+                notes.append(f"Of the {len(names)} sheets in {path.name}, {sheet.name!r} was read.")
             return sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook ({error}).") from None
@@ -150,6 +153,19 @@ def _header_position(rows: list[Row]) -> int:
     above = first - 1
     named = first and 2 * counts[above] >= usual and has_number(first) and not has_number(above)
     return above if named else first
+
+
+def _has_row_names(path: Path, rows: list[Row]) -> bool:
+    """Whether the first line is one cell short because, as in R's write.table, rows have names.
+
+    Between commas that cannot be told from a decimal comma, which adds a cell too.
+    """
+    (number, header), body = rows[0], [cells for _, cells in rows[1:]]
+    if number > 1 or {len(cells) for cells in body} != {len(header) + 1}:
+        return False
+    named = len({cells[0] for cells in body}) == len(body) and any(cells[-1] for cells in body)
+    with path.open("rb") as file:
+        return named and b"," not in file.readline()
 
 
 def _without_footnotes(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:

@@ -37,7 +37,7 @@ rr.studies.tahir_ilyas_figures(study.where(p=15, rho=0.8))["pmse_p15_rho0.8"]
 # %% [markdown]
 # ## Which claims hold
 #
-# The paper's tables were not available to us, so we test what its text says. A claim holds if 90%
+# We test what the paper's text says, not its tables. A claim holds if 90%
 # of its cases agree. It fails if over 10% contradict it by more than Monte Carlo error.
 
 # %%

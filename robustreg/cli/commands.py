@@ -90,6 +90,8 @@ def _read(path: Path, options: dict[str, Any], **changes: Any) -> "pd.DataFrame"
     from robustreg.reading import read_table
     from robustreg.report.elapsed import elapsed
 
+    if "~" in path.name[1:] and "~" not in options["formula"]:
+        raise ValueError("The file comes first, and then the formula.")
     given = {name: options[name] for name in ("sheet", "skip", "encoding", "index")} | changes
     separator = "\t" if options["separator"] in ("tab", r"\t") else options["separator"]
     with elapsed("Reading"):

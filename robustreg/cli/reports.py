@@ -40,7 +40,8 @@ def of_fit(result: Any, level: float, anova: bool, hypotheses: list[str] | None)
 
 
 def add_predictions(report: Report, result: Any, new: pd.DataFrame, level: float) -> None:
-    report.table = table = result.predict(new, interval="prediction", level=level)
+    table = result.predict(new, interval="prediction", level=level)
+    report.table = table.rename_axis(table.index.name or "row")
     title = f"With {100 * level:g}% prediction intervals"
     rows = {"row": table.index, **{name: table[name].to_numpy() for name in table}}
     report.add("predictions", Summary("Predictions", tables={title: table}), rows)

@@ -90,6 +90,10 @@ class Composed(Regressor):
         """The values of the features' tuning parameters."""
         raise NotImplementedError
 
+    def _finer(self, X: Array, y: Array, w: Array, fit: Fit) -> Choices | None:
+        """Other choices to search, if the tuned fit shows that the usual ones fall short."""
+        return None
+
     def _spaces(
         self, X: Array, y: Array, w: Array, choices: Choices
     ) -> Iterator[Space | Exception]:
@@ -141,6 +145,11 @@ class _Plan:
         return grid, self.model._loss(grid)
 
     def __call__(self, X: Array, y: Array, w: Array, groups: Indices | None = None) -> Fit:
+        fit = self._tuned(X, y, w, groups, self.model._choices(X, w))
+        finer = self.model._finer(X, y, w, fit)
+        return self._tuned(X, y, w, groups, finer) if finer else fit
+
+    def _tuned(self, X: Array, y: Array, w: Array, groups: Indices | None, choices: Choices) -> Fit:
         model, crowding = self.model, 1.0
         if self.automatic:
             y_scale = 1.0 if model.standardize else robust_scale(y - median(y, w), w) or 1.0
@@ -150,7 +159,7 @@ class _Plan:
             grid, loss = self.given
         if model.standardize and loss.resistant:
             y = reined(y, w)
-        choices, results = model._choices(X, w), {}
+        results = {}
         if max([*map(len, choices.values()), *map(len, grid.values())]) > 1:
             costly = crowding > 10 and w.sum() > 200 and not loss.exact_leave_one_out
             tune = partial(self._tune, X, y, w, groups, choices)

@@ -10,7 +10,7 @@ _PARAMETERS = {
     "n_components": ('int, float, list or "auto"', "A count, or a share of the eigenvalues' sum."),
     "structure": (
         'str, list or "auto"',
-        'Error covariance, as in PFC. "auto" tries iso and unstr.',
+        'Error covariance, as in PFC, or "ridge". "auto" tries iso, and unstr or ridge.',
     ),
     "basis": ("str", "Functions of y on which X is regressed, as in PFC."),
     "n_slices": ("int", "Number of slices of a piecewise basis."),

@@ -22,7 +22,7 @@ from robustreg.estimators.parameters import (
 )
 from robustreg.estimators.scaling import Units
 from robustreg.reduction.bases import BASES, make_basis
-from robustreg.reduction.fitted import STRUCTURES, fitted_axes
+from robustreg.reduction.fitted import STRUCTURES, fitted_axes, ridge_axes
 from robustreg.reduction.principal import column_variances, covariance, principal_axes, spectrum
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.kernels import (
@@ -37,8 +37,10 @@ from robustreg.solvers.kernels import (
 from robustreg.solvers.losses import Loss, Path, Pinball, Tube
 from robustreg.solvers.resistant import resistant_weights
 from robustreg.solvers.spaces import Space
+from robustreg.solvers.weighted import median, robust_scale
 
 _MOST_COMPONENTS = 200  # that "auto" tries
+_MOST_REFINED = 50_000  # rows; with more, a narrow kernel needs a higher rank than it gets
 
 
 class ApproximationWarning(UserWarning):
@@ -96,6 +98,24 @@ class KernelFeatures(Composed):
         # The fewer the dimensions, the more detail the rows can resolve.
         return {"gamma": [4.0 ** (k - min(p, 3)) / spread for k in range(5)]}
 
+    def _finer(self, X: Array, y: Array, w: Array, fit: Fit) -> Choices | None:
+        """Narrower kernels, if the residuals along a single predictor still form a curve."""
+        if not (self.kernel == "rbf" and is_auto(self.gamma) and X.shape[1] == 1):
+            return None
+        x, y, w = X[w > 0], y[w > 0], w[w > 0]
+        which = np.unique(x[:, 0], return_inverse=True)[1]
+        if not 100 <= which.max() < _MOST_REFINED:
+            return None
+        means = np.bincount(which, w * (y - fit.predict(x))) / np.bincount(which, w)
+        size = np.median(np.abs(means))
+        if (
+            size < 0.01 * robust_scale(y - median(y, w), w)
+            or np.median(np.abs(np.diff(means))) > size
+        ):
+            return None
+        last = self._choices(x, w)["gamma"][-1]
+        return {"gamma": [fit.params["gamma"], *(last * 4.0**k for k in range(1, 5))]}
+
     def _kernel_space(self, kernel: Kernel, X: Array) -> KernelSpace:
         return kernel_space(kernel, X, self.max_rank)
 
@@ -146,7 +166,7 @@ class PrincipalFeatures(Composed):
     _rules = {"n_components": tunable(COUNT | FRACTION)}
 
     def _most_components(self, X: Array, w: Array) -> int:
-        return min(X.shape[1], _MOST_COMPONENTS)
+        return min(X.shape[1], _MOST_COMPONENTS, max(int(w.sum()) - 1, 1))
 
     def _choices(self, X: Array, w: Array) -> Choices:
         if is_auto(self.n_components):
@@ -203,7 +223,7 @@ class FittedFeatures(PrincipalFeatures):
     reweight: bool = True
 
     _rules = {
-        "structure": tunable(one_of(*STRUCTURES)),
+        "structure": tunable(one_of(*STRUCTURES, "ridge")),
         "basis": one_of(*BASES),
         "degree": number("an integer >= 0", lambda v: isinstance(v, Integral) and int(v) >= 0),
         "n_slices": COUNT,
@@ -214,7 +234,8 @@ class FittedFeatures(PrincipalFeatures):
         return min(X.shape[1], self.degree if self.basis == "poly" else 4)
 
     def _choices(self, X: Array, w: Array) -> Choices:
-        structures = ["iso", "unstr"] if is_auto(self.structure) else as_list(self.structure)
+        usual = ["iso", "unstr" if w.sum() > 3 * X.shape[1] else "ridge"]
+        structures = usual if is_auto(self.structure) else as_list(self.structure)
         return {"structure": structures, **super()._choices(X, w)}
 
     def _spaces(
@@ -228,8 +249,11 @@ class FittedFeatures(PrincipalFeatures):
         for structure in choices["structure"]:
             spaces: list[Space | Exception]
             try:
-                values, axes = fitted_axes(centred, F, w, structure)
-                if structure in ("iso", "unstr"):
+                if structure == "ridge":
+                    values, axes = ridge_axes(centred, F, y, w)
+                else:
+                    values, axes = fitted_axes(centred, F, w, structure)
+                if structure in ("iso", "unstr", "ridge"):
                     spaces = list(_nested(X, values, axes, sizes))
                 else:  # the solution for d components does not contain the one for fewer
                     counts = [_count(values, size) for size in sizes]

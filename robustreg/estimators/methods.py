@@ -19,7 +19,7 @@ _BASELINES = {"ols": OLS, "ridge": Ridge, "pls": PLS, "huber": Huber}
 _CLASSES = {
     name.removesuffix("Regressor").lower(): name
     for name in robustreg.__all__
-    if name.endswith(("R", "Regressor"))
+    if name.endswith(("R", "Regressor", "Squares", "LAD", "Range"))
 }
 NAMES = (*_CLASSES, *_BASELINES)
 
@@ -76,6 +76,8 @@ def resolve(method: Any, /, **parameters: Any) -> Method:
                     f"Its parameters: {', '.join(known) or 'none'}."
                 )
             model.set_params(**parameters)
+            if "gamma" in parameters and getattr(model, "kernel", None) == "linear":
+                raise ValueError("gamma has no effect on a linear kernel. Add kernel='rbf'.")
         return Method(name, model)
     if callable(method):
         name = getattr(getattr(method, "func", method), "__name__", type(method).__name__)

@@ -18,6 +18,7 @@ MISSING = frozenset(
     + ["-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "?"]
     + ["#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"]
 )
+_NEVER_LEVELS = (".", "#N/A")  # how SAS and Stata, and spreadsheets, write a gap
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -111,7 +112,7 @@ def read_column(series: pd.Series, name: str) -> Column:
 
 
 def read_factor(series: Any) -> pd.Categorical:
-    """Levels in their declared order, or else sorted. Blank text is missing."""
+    """Levels in their declared order, or else sorted. Blanks, "." and "#N/A" are missing."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         return pd.Categorical(series)
     return _as_factor(*_distinct(series))
@@ -245,6 +246,7 @@ def _as_dates(distinct: list[Any], name: str) -> Any:
 def _as_factor(codes: Any, distinct: list[Any]) -> pd.Categorical:
     # 2.0 and 2 are one level, as a gap in a column of whole numbers turns them into floats.
     distinct = [int(v) if isinstance(v, float) and v.is_integer() else v for v in distinct]
+    distinct = ["" if isinstance(v, str) and v in _NEVER_LEVELS else v for v in distinct]
     if all(str(v).lower() in TRUTHS for v in distinct if v != ""):
         distinct = [TRUTHS.get(str(v).lower(), "") for v in distinct]
     levels = sorted(set(distinct) - {""}, key=_level_order)

@@ -27,15 +27,17 @@ from robustreg.parallel import count_workers, run_tasks
 from robustreg.report.progress import track
 from robustreg.report.scores import plot_scores
 from robustreg.report.summary import Reportable, Summary, jsonable
-from robustreg.solvers.weighted import median
+from robustreg.solvers.arrays import Array
+from robustreg.solvers.weighted import median, robust_scale
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PAPER = ("svr", "eqsvr", "pcsvr", "pfcsvr", "pcrsvr", "pfcrsvr")
 METHODS = ("adaptive", *_PAPER, "ols", "ridge", "pls", "huber")
-SCORES = ["CV MAE", "CV MAE se", "CV median AE", "CV RMSE", "MSEBE"]
+SCORES = ["CV capped MAE", "gap se", "CV MAE", "CV median AE", "CV RMSE", "MSEBE"]
 
+_CAP = 3.0  # robust SDs of the response
 _SMALL = 2_000  # cells of X up to which the tuning is repeated in every draw
 _ENOUGH_HELD_OUT = 1_000
 _ENOUGH_DRAWN = 5_000
@@ -57,16 +59,14 @@ class _Effort:
     seed: int
     n_jobs: int | None
 
-    def held_out(self, result: Result) -> dict[str, float]:
+    def held_out(self, result: Result) -> Array:
+        """The absolute error on each held-out row."""
         work = partial(self.folds.residuals, result.method.fitter())
         parts = run_tasks(work, range(len(self.folds.splits)), self.n_jobs)
-        sizes, w = np.abs(np.concatenate(list(parts))), self.folds.test_weights
+        sizes = np.abs(np.concatenate(list(parts)))
         if not np.isfinite(sizes).all():
             raise ValueError("some held-out predictions are not finite")
-        mae = np.average(sizes, weights=w)
-        se = np.sqrt(np.average((sizes - mae) ** 2, weights=w) / max(w.sum() - 1, 1))
-        rmse = np.sqrt(np.average(sizes**2, weights=w))
-        return dict(zip(SCORES, [mae, se, median(sizes, w), rmse], strict=False))
+        return sizes
 
     def stability(self, result: Result) -> dict[str, float]:
         if result.fit.coef is None or not self.n_draws:
@@ -88,6 +88,15 @@ class _Effort:
             tuning = "repeated in each" if self.retune else "frozen"
             facts["Bootstrap"] = f"{self.n_draws:,} draws{rows}, with the tuning {tuning}"
         return facts
+
+
+def _error_scores(sizes: Array, best: Array, w: Array, cap: float) -> dict[str, float]:
+    """A method's scores from its absolute errors, and those of the best method on the same rows."""
+    share, capped = w / w.sum(), np.minimum(sizes, cap)
+    gaps = capped - np.minimum(best, cap)
+    se = np.sqrt(share @ (gaps - share @ gaps) ** 2 / max(w.sum() - 1, 1))
+    values = share @ capped, se, share @ sizes, median(sizes, w), np.sqrt(share @ sizes**2)
+    return dict(zip(SCORES, values, strict=False))
 
 
 def _draw_size(design: Design) -> int | None:
@@ -121,17 +130,24 @@ class Comparison(Reportable):
         self.results: dict[str, Result] = {}
         self.errors: dict[str, str] = {}
         scores: dict[str, dict[str, float]] = {label: {} for label in methods}
+        sizes: dict[str, Array] = {}
         steps = [(label, stage) for label in methods for stage in ("fit", "folds", "bootstrap")]
         for label, stage in track(steps, len(steps), "Comparing"):
             try:
                 if stage == "fit":
                     self.results[label] = Result(design, methods[label])
+                elif label in self.results and stage == "folds":
+                    sizes[label] = effort.held_out(self.results[label])
                 elif label in self.results:
-                    measure = effort.held_out if stage == "folds" else effort.stability
-                    scores[label] |= measure(self.results[label])
+                    scores[label] = effort.stability(self.results[label])
             except Exception as error:  # one method's failure must not cost the others' work
                 self.errors.setdefault(label, f"The {stage} failed: {describe_error(error)}")
+        self._cap = _CAP * robust_scale(design.y - median(design.y, design.w), design.w) or np.inf
+        w = effort.folds.test_weights
+        best = min(sizes.values(), key=lambda each: w @ np.minimum(each, self._cap), default=w)
         for label, score in scores.items():
+            if label in sizes:
+                score |= _error_scores(sizes[label], best, w, self._cap)
             if failed := score.pop("failed", 0):
                 self.errors.setdefault(label, f"{failed} of {effort.n_draws} draws gave no fit.")
         index = pd.Index(list(methods), name="method")
@@ -147,6 +163,10 @@ class Comparison(Reportable):
     def _notes(self) -> list[str]:
         notes = [f"{label}: {error}" for label, error in self.errors.items()]
         notes += [f"{k} did not converge." for k, fit in self.results.items() if not fit.converged]
+        notes.append(
+            f"The capped MAE counts no error as more than {self._cap:.3g}, so that a few wild rows "
+            "cannot decide the ranking. 'gap se' is the standard error of its gap to the best."
+        )
         if self.scores["MSEBE"].notna().any():
             notes.append(
                 "MSEBE is the mean bootstrap standard error of the slopes. Shrinking lowers it "
@@ -154,9 +174,12 @@ class Comparison(Reportable):
             )
         return notes + self.design.notes
 
+    def _ranked(self) -> pd.DataFrame:
+        return self.scores.sort_values(SCORES[0], kind="stable")
+
     def summary(self) -> Summary:
         """The scores, least held-out error first, and the coefficients."""
-        ranked = self.scores.sort_values("CV MAE", kind="stable")
+        ranked = self._ranked()
         tables = {"Held-out error and stability": ranked.dropna(axis=1, how="all")}
         linear = self.coefficients.loc[ranked.index].dropna(how="all")
         if len(linear):
@@ -165,8 +188,8 @@ class Comparison(Reportable):
         return Summary(f"{self.design.response}: methods compared", facts, tables, self._notes())
 
     def plot(self) -> "Figure":
-        """Each method's held-out error, with one standard error either side, and its MSEBE."""
-        return plot_scores(self.scores.sort_values("CV MAE", kind="stable"), self.design.response)
+        """Each method's held-out error, with the SE of its gap to the best, and its MSEBE."""
+        return plot_scores(self._ranked(), self.design.response)
 
     def to_dict(self) -> dict[str, Any]:
         """The summary's contents, ready for `json.dumps`."""

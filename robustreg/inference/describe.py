@@ -44,6 +44,13 @@ def _coefficients(result: "Result", level: float) -> pd.DataFrame | None:
     return result.table(level) if result.has_intervals else result.params.to_frame()
 
 
+def _is_shrunk(result: "Result") -> bool:
+    """Whether the table's `unshrunk` column differs from the estimates in the digits shown."""
+    if not (result.has_intervals and "unshrunk" in (table := result.table())):
+        return False
+    return not np.allclose(table["estimate"], table["unshrunk"], 1e-4, 0, equal_nan=True)
+
+
 def _notes(result: "Result") -> list[str]:
     design, notes = result.design, list(result.design.notes)
     if result.exact and (result.edf or 0) >= len(design.y):
@@ -61,12 +68,14 @@ def _notes(result: "Result") -> list[str]:
         notes.append(reason)
     elif design.groups is not None:
         notes.append("Standard errors treat rows as independent; bootstrap() resamples the groups.")
-    if result.has_intervals and "unshrunk" in result.table():
+    if _is_shrunk(result):
         notes.append(
             "The estimates are shrunk to lower their error. Standard errors, tests and intervals "
             "are those of the unshrunk values, which are free of that bias."
         )
-    if result.fit.coef is not None and result.span.aliased.any():
+    if result.fit.coef is not None and len(design.names) >= len(design.y):
+        notes.append("With more coefficients than rows, the method's shrinkage decides each slope.")
+    elif result.fit.coef is not None and result.span.aliased.any():
         names = [design.names[j] for j in np.flatnonzero(result.span.aliased)]
         notes.append(
             f"The data do not determine the slopes of {examples(names)}: those columns are "
@@ -107,6 +116,8 @@ def summarise(result: "Result", level: float) -> Summary:
     facts["Converged"] = "yes" if result.converged else "no"
     tables = {}
     if (table := _coefficients(result, level)) is not None:
+        if not _is_shrunk(result):
+            table = table.drop(columns="unshrunk", errors="ignore")
         intervals = f", with {100 * level:g}% confidence intervals" * result.has_intervals
         tables[f"Coefficients{intervals}"] = table
     title = f"{result.design.response}: {result.method.name} regression"

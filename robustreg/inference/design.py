@@ -126,7 +126,10 @@ def as_frame(data: Any) -> pd.DataFrame:
         return pd.DataFrame(data)
     if hasattr(data, "to_pandas"):
         return data.to_pandas()
-    raise TypeError(f"data must be a DataFrame or a dict of columns; got {type(data).__name__}.")
+    hint = " The formula comes first." * (isinstance(data, str) and "~" in data)
+    raise TypeError(
+        f"data must be a DataFrame or a dict of columns; got {type(data).__name__}.{hint}"
+    )
 
 
 class _Source:
@@ -214,6 +217,10 @@ def build_design(formula: str, data: Any, weights: Any = None, groups: Any = Non
     notes = [column.note for column in columns.values() if column.note] + [where] * bool(where)
     single = [label for label, part in coding.terms.items() if part.start == part.stop]
     notes += [f"Left out, having a single level: {examples(single)}."] * bool(single)
+    w = w[used]
+    if (np.abs(w - w.round()) > 1e-9 * w).any():
+        w = w / w.mean()
+        notes.append("The weights are not whole numbers, so they are relative, not counts of rows.")
     kinds = {
         name: "factor" if columns[name].is_factor else "number" + (columns[name].decimal or "")
         for variable in predictors
@@ -224,7 +231,7 @@ def build_design(formula: str, data: Any, weights: Any = None, groups: Any = Non
         response=parsed.response.label,
         X=X,
         y=_response(parsed.response, columns, used, frame.index),
-        w=w[used],
+        w=w,
         groups=None if labels is None else group_codes(labels[used], n_rows),
         labels=frame.index,
         positions=np.flatnonzero(used),

@@ -57,10 +57,20 @@ def _rows(result: "Result") -> residuals.Rows:
     return residuals.Rows(values, result.flags, design.index, centre, scale, cutoff)
 
 
+def _limit(distances: Array, w: Array) -> float:
+    """The cutoff of Hubert, Rousseeuw & Vanden Branden (2005), with median and MAD."""
+    roots = distances ** (2 / 3)
+    centre = median(roots, w)
+    return float(centre - ndtri(_TAIL) * mad(roots - centre, w)) ** 1.5
+
+
 def _outliers(panel: Any, result: "Result") -> None:
     X, w = result.design.X, result.design.w
-    far = float(np.sqrt(chdtri(max(standardize(X, w)[3].sum(), 1), _TAIL)))
-    residuals.draw_outlier_map(panel, _rows(result), robust_distances(X, w), far)
+    distances, columns = robust_distances(X, w), max(int(standardize(X, w)[3].sum()), 1)
+    far = float(np.sqrt(chdtri(columns, _TAIL)))
+    if len(X) < 5 * columns:  # the distances are then far from chi-square
+        far = max(far, _limit(distances, w))
+    residuals.draw_outlier_map(panel, _rows(result), distances, far)
 
 
 def _residuals(panel: Any, result: "Result") -> None:
@@ -77,9 +87,19 @@ def _coefficients(panel: Any, result: "Result") -> None:
     table = result.params.to_frame("estimate")
     if result.has_intervals:
         table = pd.concat([table, result.conf_int()], axis=1)
-    X, w = result.design.X, result.design.w
+    X, w = result.design.X, result.design.w * ~result.flags
     spreads = np.sqrt(np.average((X - np.average(X, 0, w)) ** 2, 0, w))
     residuals.draw_coefficients(panel, table.iloc[1:].mul(spreads, axis=0), result.design.response)
+
+
+def _curve(panel: Any, result: "Result") -> None:
+    design = result.design
+    x = design.X[:, 0]
+    grid = np.linspace(x.min(), x.max(), 1000)
+    curve = grid, result.fit.predict(grid[:, None])
+    residuals.draw_curve(
+        panel, _rows(result), x, design.y, curve, (design.names[0], design.response)
+    )
 
 
 def _cv(panel: Any, result: "Result") -> None:
@@ -97,14 +117,11 @@ def _loadings(panel: Any, result: "Result") -> None:
 
 
 def _distances(panel: Any, result: "Result", new: Any = None) -> None:
-    """The cutoffs are those of Hubert, Rousseeuw & Vanden Branden (2005), with median and MAD."""
     design = result.design
     sets = {"fitted rows": component_distances(result.fit, design.X).set_axis(design.index)}
     if new is not None:
         sets["new rows"] = result.distances(new).dropna()
-    roots = sets["fitted rows"]["orthogonal_distance"].to_numpy() ** (2 / 3)
-    centre = median(roots, design.w)
-    orthogonal = (centre - ndtri(_TAIL) * mad(roots - centre, design.w)) ** 1.5
+    orthogonal = _limit(sets["fitted rows"]["orthogonal_distance"].to_numpy(), design.w)
     score = np.sqrt(chdtri(len(result.fit.extras["components"]), _TAIL))
     reduction.draw_distances(panel, sets, (score, orthogonal))
 
@@ -119,8 +136,8 @@ def plot_result(
     result : Result
     kind : str or list of str, optional
         The panels; by default all that apply. Every fit has "outliers", "residuals" and
-        "weights", and a linear one "coefficients". A component model has "loadings", "distances"
-        and, if the number of components was searched, "cv".
+        "weights". A linear one has "coefficients", and a curve in one predictor "curve". A
+        component model has "loadings", "distances" and, if their number was searched, "cv".
     new : DataFrame, optional
         Rows to add to the "distances" panel.
     """
@@ -128,6 +145,7 @@ def plot_result(
     reduced = len(extras.get("components", ())) > 0
     searched = reduced and "n_components" in extras.get("cv_results", ())
     panels = {
+        "curve": (result.fit.coef is None and result.design.X.shape[1] == 1, _curve),
         "outliers": (True, _outliers),
         "residuals": (True, _residuals),
         "weights": (True, _weights),

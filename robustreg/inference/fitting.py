@@ -33,6 +33,7 @@ def fit(
         `x_lo` and `x_hi`.
     weights : str or array-like, optional
         Frequencies, or the name of their column: 2 equals repeating a row, and 0 deleting it.
+        Weights that are not whole numbers are relative, and are scaled to mean 1.
     groups : str or array-like, optional
         Rows of one group stay together in cross-validation and in the bootstrap.
     **parameters

@@ -71,6 +71,8 @@ class _Reader:
         name = self.known.get(unicodedata.normalize("NFC", word))
         if name is None:
             hint = suggestion(word, self.names)
+            if {f"{word}_lo", f"{word}_hi"} <= self.known.keys():
+                hint = " It stands for an interval, and only fit takes intervals."
             hint = hint or f" Its first columns: {', '.join(map(repr, self.names[:8]))}."
             raise ValueError(f"The formula names {word!r}, which is not in the data.{hint}")
         return name

@@ -212,7 +212,9 @@ class Bootstrap(Reportable):
         """The estimates with their bias, standard errors and intervals."""
         result = self._result
         facts = {"Formula": result.design.formula, "Method": result.method.name}
-        facts["Draws"] = f"{len(self.draws):,} ({self.n_failed:,} more failed)"
+        facts["Draws"] = f"{len(self.draws):,}" + f", and {self.n_failed:,} that failed" * (
+            self.n_failed > 0
+        )
         if result.fit.params:
             facts["Tuning"] = "repeated in each draw" if self.retune else "frozen"
         facts["MSEBE"] = f"{self.msebe:.4g}"

@@ -309,8 +309,8 @@ class Result(Reportable):
     def plot(self, kind: Any = None, new: Any = None) -> "Figure":
         """The diagnostic panels that apply, or those named in `kind`.
 
-        They are "outliers", "residuals", "weights" and "coefficients" and, for a component model,
-        "cv", "loadings" and "distances", which also shows any `new` rows.
+        They are "outliers", "residuals", "weights", "coefficients" or "curve" and, for a component
+        model, "cv", "loadings" and "distances", which also shows any `new` rows.
         """
         from robustreg.inference.figures import plot_result
 

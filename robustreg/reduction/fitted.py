@@ -214,3 +214,24 @@ def fitted_axes(
         _, s, V = _leading(regression.slopes, d)
         return s * s, orient(V)
     return regression.solve(structure, d)[:2]
+
+
+def ridge_axes(Xc: Array, F: Array, y: Array, w: Array) -> tuple[Array, Array]:
+    """`fitted_axes` for "unstr" with a ridge added to S_res, which needs no more rows than columns.
+
+    The ridge maximises the marginal likelihood of the regression of y on X.
+    """
+    variances, axes = spectrum(Xc, w)
+    if not len(variances):
+        return variances, axes
+    scores, share = Xc @ axes, w / w.sum()
+    y = y - share @ y
+    total, explained = share @ y**2, ((share * y) @ scores) ** 2
+    ridges = variances.mean() * 10.0 ** np.arange(2, -6.1, -0.25)[:, None]
+    left = np.maximum(
+        total - (explained / (variances + ridges)).sum(axis=1), EXACT * total + 1e-300
+    )
+    costs = (w.sum() - 1) * np.log(left) + np.log1p(variances / ridges).sum(axis=1)
+    lengths = np.sqrt(variances + ridges[costs.argmin()])
+    values, V = fitted_axes(scores / lengths, F, w)
+    return values, _orthonormal(axes @ (V / lengths[:, None]))

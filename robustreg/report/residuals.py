@@ -47,6 +47,15 @@ def _band(panel: Any, residuals: Array, centre: float, limit: float) -> None:
         _compress(panel, "y", limit)
 
 
+def _near(values: Array, flags: Mask) -> tuple[Array, str]:
+    """Values whose far, flagged entries are drawn in, so the others fill the axis; and a remark."""
+    low, high = values[~flags].min(), values[~flags].max()
+    width = high - low
+    if not width or np.ptp(values) < 4 * width:
+        return values, ""
+    return values.clip(low - width / 2, high + width / 2), " (far rows drawn at the edge)"
+
+
 def _by_flag(panel: Any, x: Array, y: Array, rows: Rows) -> None:
     marks.cloud(panel, x[~rows.flags], y[~rows.flags], label="not flagged", **_STYLES[0])
     if rows.flags.any():
@@ -79,8 +88,19 @@ def draw_outlier_map(panel: Any, rows: Rows, distances: Array, far: float) -> No
 def draw_residuals(panel: Any, rows: Rows, fitted: Array, response: str) -> None:
     _band(panel, rows.residuals, rows.centre, rows.cutoff * rows.scale)
     panel.axhline(0, color=GREY, linewidth=0.6, zorder=0)
+    fitted, remark = _near(fitted, rows.flags)
     _by_flag(panel, fitted, rows.residuals, rows)
-    panel.set(xlabel=f"Fitted {marks.short(response)}", ylabel="Residual", title="Residuals")
+    label = f"Fitted {marks.short(response)}{remark}"
+    panel.set(xlabel=label, ylabel="Residual", title="Residuals")
+
+
+def draw_curve(
+    panel: Any, rows: Rows, x: Array, y: Array, curve: tuple[Array, Array], names: tuple[str, str]
+) -> None:
+    y, remark = _near(y, rows.flags)
+    panel.plot(*curve, color="black", linewidth=1.2)
+    _by_flag(panel, x, y, rows)
+    panel.set(xlabel=marks.short(names[0]), ylabel=marks.short(names[1]) + remark, title="Fit")
 
 
 def draw_weights(panel: Any, rows: Rows, weights: Array, title: str) -> None:

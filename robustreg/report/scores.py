@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 
 
 def plot_scores(scores: pd.DataFrame, response: str) -> "Figure":
-    """The columns "CV MAE" with "CV MAE se" and, if any method has one, "MSEBE"."""
+    """The columns "CV capped MAE" with "gap se" and, if any method has one, "MSEBE"."""
     figure, panels = marks.panel_grid(1 + int(scores["MSEBE"].notna().any()))
     heights = marks.name_rows(panels[0], list(scores.index))
-    panels[0].errorbar(scores["CV MAE"], heights, xerr=scores["CV MAE se"], fmt="o")
-    label = f"Mean absolute error in {marks.short(response)}, ± 1 SE"
+    panels[0].errorbar(scores["CV capped MAE"], heights, xerr=scores["gap se"], fmt="o")
+    label = f"Capped mean absolute error in {marks.short(response)}\n± 1 SE of the gap to the best"
     panels[0].set(xlabel=label, title="Held-out error")
     for panel in panels[1:]:
         panel.barh(marks.name_rows(panel, list(scores.index)), scores["MSEBE"], color=COLORS[0])

@@ -88,6 +88,7 @@ class Bounded(Loss):
         table, scale, M = self.table, 1.0, space.M
         if self.relative:
             (_, scale, unit), table = pilot(space, y, w), table.copy()
+            scale = max(scale, 1e-4 * unit)  # a steeper loss would outrun the solver's precision
             table[:, [newton.CAP_LO, newton.CAP_HI, newton.BEND]] /= scale
             if self.rough:
                 tol = max(tol, 1e-3 * scale / unit)

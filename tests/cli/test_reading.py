@@ -81,6 +81,7 @@ def test_other_encodings_are_asked_for(read, table, encoding):
     [
         ("", "no rows of data"),
         ("x,y\n", "no rows of data"),
+        ("x,y\n4,2,5\n1,3,5\n7,4,25\n", "row 2 has 3 cells"),
         ("x,y,z\n1,2,3\n4,5\n6,7,8\n", "row 3 has 2 cells"),
         ("x,y,z\n1,2,3\n4,5,6\n4,5,6,7\n6,7,8\n", "row 4 has 4 cells"),
         ('g,x\n"a",1\n"b,2\nc,3\nd",4\n"e",5\n"f",6\n"g",7\n"h",8\n', "joins 3 lines|row 3"),
@@ -94,6 +95,12 @@ def test_broken_files_are_refused(read, text, message):
 def test_odd_rows_are_not_taken_for_comments_or_quotes(read):
     found = read("name,x\n't Hart,1\n#2,2\nJones',3\n5\" pipe,4\n")
     assert found.name.tolist() == ["'t Hart", "#2", "Jones'", '5" pipe']
+
+
+@pytest.mark.parametrize("names", [(1, 2, 3), ("Audi", "Fiat", "Saab")])
+def test_a_header_without_a_cell_for_the_row_names(read, names):
+    frame = read('"x" "y"\n' + "".join(f'"{name}" {k} 0.5\n' for k, name in enumerate(names)))
+    assert frame.to_dict("index") == {name: {"x": k, "y": 0.5} for k, name in enumerate(names)}
 
 
 def test_one_column(read):

@@ -230,3 +230,20 @@ def test_an_unfinished_solve_warns_and_keeps_its_point():
     with pytest.warns(ConvergenceWarning, match="optimality test"):
         model = rr.SVR(C=1, epsilon=0, standardize=False).fit(X * [1e9, 1, 1, 1], y)
     assert not model.converged_ and np.isfinite(model.coef_).all()
+
+
+@pytest.mark.parametrize("cls", [rr.PFCR, rr.PFCSVR, rr.PFCRSVR])
+def test_fitted_components_find_a_minor_signal_in_wide_data(cls):
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(570, 5))
+    X = factors * [5, 5, 5, 5, 1] @ rng.normal(size=(5, 200)) + 0.1 * rng.normal(size=(570, 200))
+    y = factors[:, 4] + 0.1 * rng.normal(size=570)
+    assert cls().fit(X[:70], y[:70]).score(X[70:], y[70:]) > 0.97
+
+
+@pytest.mark.parametrize("cls", [rr.LSSVR, rr.SVR])
+def test_a_fast_cycle_on_a_trend_is_resolved(cls):
+    x = np.linspace(0, 30, 600)
+    truth = x + np.sin(2 * np.pi * x)
+    y = truth + 0.1 * np.random.default_rng(0).normal(size=600)
+    assert np.std(cls(kernel="rbf").fit(x[:, None], y).predict(x[:, None]) - truth) < 0.1

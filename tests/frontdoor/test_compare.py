@@ -65,3 +65,12 @@ def test_the_callers_mistakes_are_raised(frame):
     frame.loc[0, "x"] = np.nan
     with pytest.raises(ValueError, match="some rows were left out"):
         rr.compare("y ~ x", frame, "ols", cv=list(KFold(3).split(frame)))
+
+
+def test_one_wild_row_does_not_hide_the_better_method():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 90, 100)
+    data = pd.DataFrame({"x": np.r_[9999, x[1:]], "y": x + rng.normal(0, 5, 100)})
+    scores = rr.compare("y ~ x", data, ["ols", "adaptive"], n_draws=0).scores
+    gap = scores["CV capped MAE"].diff(-1)["ols"]
+    assert gap > 5 * scores.loc["ols", "gap se"] > scores.loc["adaptive", "gap se"] == 0

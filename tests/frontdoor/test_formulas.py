@@ -171,7 +171,8 @@ def test_weights_and_groups(frame):
     design = build_design("y ~ .", frame, weights="n", groups="a")
     assert (design.names, list(design.dropped)) == (["x", "z", "b[T.v]"], [1])
     assert (len(design.y), design.groups.max()) == (78, 2)
-    np.testing.assert_array_equal(build_design("y ~ z", frame, frame.x[::-1]).w, frame.x)
+    counts = frame.x.round()
+    np.testing.assert_array_equal(build_design("y ~ z", frame, counts[::-1]).w, counts)
     with pytest.raises(ValueError, match="3,.*80 rows"):
         build_design("y ~ x", frame, weights=[1, 2, 3])
     with pytest.raises(ValueError, match="negative"):

@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 
@@ -187,3 +188,21 @@ def test_a_fill_value_does_not_make_the_fit_look_exact(method):
     y = np.r_[1e20, (x + rng.normal(size=100))[1:]]
     result = rr.fit("y ~ x", {"x": x, "y": y}, method)
     assert 0 in result.outliers and result.scale == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_fractional_weights_are_precisions(frame, unit):
+    w = unit * np.random.default_rng(0).uniform(0.1, 2, len(frame))
+    result = rr.fit("y ~ x + z", frame, "ols", weights=w)
+    np.testing.assert_allclose(result.bse, smf.wls("y ~ x + z", frame, weights=w).fit().bse)
+    assert "not whole numbers" in str(result)
+
+
+def test_a_dot_in_a_factor_is_missing(frame):
+    result = rr.fit("y ~ h", frame.assign(h=np.resize(["a", "b", "."], len(frame))), "ols")
+    assert len(result.params) == 2 and list(result.dropped) == list(frame.index[2::3])
+
+
+def test_gamma_without_a_kernel_is_refused(frame):
+    with pytest.raises(ValueError, match="kernel='rbf'"):
+        rr.fit("y ~ x", frame, "svr", gamma=1)
