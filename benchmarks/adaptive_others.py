@@ -18,7 +18,10 @@ from benchmarks.harness import publish, verdict
 from robustreg.estimators.methods import NAMES, resolve
 
 # Least squares prints its classical intervals, which are exact under their own assumptions.
-LINEAR = [name for name in NAMES if name not in ("uncertainsvr", "ols")]
+# The methods for uncertain data have none.
+LINEAR = [
+    name for name in NAMES if name != "ols" and "uncertain" not in resolve(name).model.__module__
+]
 
 
 def factor_pvalue(method, rng):
@@ -42,7 +45,7 @@ def linear_methods():
             result = rr.fit("y ~ .", frame(draw.X, y=draw.y), name)
             scores.append(score_result(result, draw, responses))
             nulls += list(result.pvalues.to_numpy()[1:][draw.coef == 0])
-        factors = [factor_pvalue(name, np.random.default_rng([SEED, k])) for k in range(100)]
+        factors = [factor_pvalue(name, np.random.default_rng([SEED, k])) for k in range(400)]
         covered = pd.DataFrame(scores)[COVERED].mean()
         sizes = {"t test": np.less(nulls, 0.05).mean(), "F test": np.less(factors, 0.05).mean()}
         met = covered.min() >= 0.92 and max(sizes.values()) <= 0.08
@@ -72,7 +75,7 @@ def kernel_methods():
     rows = []
     for name in (name for name in LINEAR if hasattr(resolve(name).model, "kernel")):
         shares = {
-            label: np.mean([curve_coverage(name, *case, seed) for seed in range(12)])
+            label: np.mean([curve_coverage(name, *case, seed) for seed in range(60)])
             for label, case in cases.items()
         }
         rows.append({"method": name, **shares, "verdict": verdict(min(shares.values()) >= 0.92)})
