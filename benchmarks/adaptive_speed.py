@@ -1,9 +1,5 @@
-"""The adaptive estimator: speed against lmrob, growth of time and memory, and the first call."""
+"""The adaptive estimator: speed against lmrob, and growth of time and memory."""
 
-import os
-import subprocess
-import sys
-import tempfile
 from functools import partial
 
 import numpy as np
@@ -13,13 +9,6 @@ import robustreg as rr
 from benchmarks.adaptive_grid import lmrob
 from benchmarks.harness import cpu_seconds, peak_bytes, publish, verdict
 from robustreg.simulation.designs.linear import draw_collinear
-
-FIRST_CALL = """
-import time
-import robustreg as rr
-str(rr.fit("MORT ~ .", rr.datasets.pollution()).summary())
-print(time.process_time())
-"""
 
 
 def sample(n, p, seed=0):
@@ -59,18 +48,6 @@ def growth():
     return pd.DataFrame(rows)
 
 
-def first_call():
-    """CPU time of a whole process: imports, any compilation, a fit and its summary."""
-    rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        for process in ("first, with an empty cache", "second"):
-            environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-            output = subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=environment)
-            rows.append({"process": process, "seconds": float(output)})
-    return pd.DataFrame(rows)
-
-
 if __name__ == "__main__":
     publish("adaptive-speed", against_lmrob())
     publish("adaptive-growth", growth())
-    publish("adaptive-first-call", first_call())

@@ -8,7 +8,7 @@ import numpy as np
 from robustreg.estimators.base import Fit, Fitter, Regressor
 from robustreg.estimators.folds import merge_rows
 from robustreg.estimators.parameters import BOOLEAN, Rule
-from robustreg.solvers.adaptive import Solution, solve
+from robustreg.solvers.adaptive import Solution, solve, solve_trusting
 from robustreg.solvers.arrays import Array, Indices
 from robustreg.solvers.concentration import as_counts
 
@@ -16,10 +16,10 @@ from robustreg.solvers.concentration import as_counts
 Solved = tuple[Indices, Array, Solution]
 
 
-def solve_distinct(X: Array, y: Array, w: Array, shrink: bool) -> Solved:
+def solve_distinct(X: Array, y: Array, w: Array, shrink: bool, screen: bool = True) -> Solved:
     rows, merged = merge_rows(X, y, w)
     merged = as_counts(merged)
-    return rows, merged, solve(X[rows], y[rows], merged, shrink)
+    return rows, merged, (solve if screen else solve_trusting)(X[rows], y[rows], merged, shrink)
 
 
 def _as_fit(X: Array, y: Array, w: Array, solved: Solved) -> Fit:
@@ -45,8 +45,8 @@ def _as_fit(X: Array, y: Array, w: Array, solved: Solved) -> Fit:
     return Fit(coefficients[1:], float(coefficients[0]), extras=extras)
 
 
-def _fit(X: Array, y: Array, w: Array, groups: Indices | None, shrink: bool) -> Fit:
-    return _as_fit(X, y, w, solve_distinct(X, y, w, shrink))
+def _fit(X: Array, y: Array, w: Array, groups: Indices | None, shrink: bool, screen: bool) -> Fit:
+    return _as_fit(X, y, w, solve_distinct(X, y, w, shrink, screen))
 
 
 class AdaptiveRegressor(Regressor):
@@ -61,6 +61,8 @@ class AdaptiveRegressor(Regressor):
     ----------
     shrink : bool
         False gives weighted least squares with the same row weights.
+    screen : bool
+        False trusts every row fully, which gives shrunken least squares.
     standardize : bool
         Accepted like every estimator's. The method has no constant in the units of the data, so
         both values give the same fit.
@@ -86,17 +88,20 @@ class AdaptiveRegressor(Regressor):
     (True, True)
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"shrink": BOOLEAN, "standardize": BOOLEAN}
+    _rules: ClassVar[dict[str, Rule]] = dict.fromkeys(("shrink", "screen", "standardize"), BOOLEAN)
 
-    def __init__(self, *, shrink: bool = True, standardize: bool = True) -> None:
+    def __init__(
+        self, *, shrink: bool = True, screen: bool = True, standardize: bool = True
+    ) -> None:
         self.shrink = shrink
+        self.screen = screen
         self.standardize = standardize
 
     def _fitter(self) -> Fitter:
-        return partial(_fit, shrink=bool(self.shrink))
+        return partial(_fit, shrink=bool(self.shrink), screen=bool(self.screen))
 
     def solved(self, X: Array, y: Array, w: Array) -> tuple[Fit, Solved]:
         """The array-level fit, with the working state from which its intervals follow."""
         self.fitter()
-        solved = solve_distinct(X, y, w, bool(self.shrink))
+        solved = solve_distinct(X, y, w, bool(self.shrink), bool(self.screen))
         return _as_fit(X, y, w, solved), solved

@@ -43,6 +43,12 @@ class Method:
             return self
         return Method(self.name, clone(self.model).set_params(**fit.params))
 
+    def trusting(self) -> "Method":
+        """This method without any screening of rows that it has."""
+        if not hasattr(self.model, "screen"):
+            return self
+        return Method(self.name, clone(self.model).set_params(screen=False))
+
 
 def suggestion(word: object, choices: Iterable[str]) -> str:
     """The end of an error message about a misspelt name; empty if no choice is close."""

@@ -96,7 +96,7 @@ def _error_scores(sizes: Array, best: Array, w: Array, cap: float) -> dict[str, 
     gaps = capped - np.minimum(best, cap)
     se = np.sqrt(share @ (gaps - share @ gaps) ** 2 / max(w.sum() - 1, 1))
     values = share @ capped, se, share @ sizes, median(sizes, w), np.sqrt(share @ sizes**2)
-    return dict(zip(SCORES, values, strict=False))
+    return dict(zip(SCORES, np.array(values), strict=False))
 
 
 def _draw_size(design: Design) -> int | None:

@@ -193,7 +193,8 @@ class IntervalResult(Reportable):
         self.params = pd.Series([fit.intercept, *estimator.coef_], names, name="estimate")
         self.fitted = pd.Series(fit.predict(design.X), design.index, name="fitted")
         self.residuals = (design.y - self.fitted).rename("residual")
-        self.outliers = design.index[fit.extras.get("outliers", nobody)]
+        self._flags = fit.extras.get("outliers", nobody)
+        self.outliers = design.index[self._flags]
         self.active = design.index[fit.extras.get("active", nobody)]
         self.dropped, self.converged = design.dropped, bool(fit.converged)
 
@@ -241,11 +242,15 @@ class IntervalResult(Reportable):
         return self._on_new_rows(new, self.estimator.predict_bounds)
 
     def refit(self, *, drop: Any = None, keep: Any = None) -> "IntervalResult":
-        """Fit again without the rows in `drop`, or on only those in `keep`: labels, or a mask."""
+        """Fit again without the rows in `drop`, or with the screened rows in `keep` put back."""
         if (drop is None) == (keep is None):
             raise ValueError("Give either drop or keep.")
-        rows = self.design.select(keep) if drop is None else ~self.design.select(drop)
-        return IntervalResult(self.design.take(rows), self._method, self._radii)
+        method = resolve(self._method)
+        if drop is None:
+            rows, method = self.design.select(keep) | ~self._flags, method.trusting()
+        else:
+            rows = ~self.design.select(drop)
+        return IntervalResult(self.design.take(rows), method.model, self._radii)
 
     def plot(self) -> "Figure":
         """The intervals as boxes, with the fit and its tube."""

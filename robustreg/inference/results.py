@@ -268,9 +268,11 @@ class Result(Reportable):
         return X if complete.all() else X[complete], index, complete
 
     def refit(self, *, drop: Any = None, keep: Any = None) -> "Result":
-        """Tune and fit again without the rows in `drop`, or on only those in `keep`.
+        """Tune and fit again without the rows in `drop`, or with those in `keep`.
 
-        Each takes labels of the data's rows, or a boolean mask.
+        Each takes labels of the data's rows, or a boolean mask. With `keep`, the fit is to those
+        rows and the ones that are not flagged, and the default method trusts them all fully. Other
+        methods apply their own loss to them.
         """
         if (drop is None) == (keep is None):
             raise ValueError("Give either drop or keep.")
@@ -278,7 +280,9 @@ class Result(Reportable):
         # The flags are by position, so this case works even where labels repeat.
         rows = self.flags if chosen is self.outliers else self.design.select(chosen)
         with elapsed("Fitting"):
-            return Result(self.design.take(rows if drop is None else ~rows), self.method)
+            if drop is None:
+                return Result(self.design.take(rows | ~self.flags), self.method.trusting())
+            return Result(self.design.take(~rows), self.method)
 
     def bootstrap(
         self,

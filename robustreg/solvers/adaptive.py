@@ -61,16 +61,41 @@ def _evened(w: Array, count: int) -> Array:
     return capped * (len(w) / capped.sum())
 
 
+def _finish(
+    layout: Layout, average: Average, u: Array, heavy: float, count: float, distinct: float
+) -> tuple[Array, float]:
+    """The coefficients and the scale, from `count` rows that hold the evidence of `distinct`."""
+    theta, residuals = _levelled(layout.D, average.theta, u, heavy)
+    df = count * (1 - average.edf / distinct)
+    return theta, sqrt(u @ residuals**2 / max(df, 0.5)) * (not average.exact)
+
+
+def _is_tall(layout: Layout) -> tuple[bool, int]:
+    """Whether there are rows enough for a trimmed search, and the number of slopes."""
+    slopes = int(np.count_nonzero(layout.D[:, layout.n_free : -1].any(axis=0)))
+    enough = len(layout.D) >= ROWS_PER_SLOPE * slopes + layout.n_free
+    return enough and slopes <= MAX_SEARCHED, slopes
+
+
+def solve_trusting(X: Array, y: Array, w: Array, shrink: bool) -> Solution:
+    """`solve` with every row at its full weight."""
+    layout, ones, count = Layout(X, y, w), np.ones(len(w)), float(w.sum())
+    distinct = count if _is_tall(layout)[0] else len(w)
+    average = Average(layout.D, layout.n_free, w, distinct, 1.0, shrink)
+    theta, scale = _finish(layout, average, w, 0.0, count, distinct)
+    errors = average.studentize(layout.D, w)
+    return Solution(layout, average, theta, ones, ones, ones, None, errors, scale, None, 0, shrink)
+
+
 def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
     """Fit distinct rows with positive frequencies `w`."""
     layout = Layout(X, y, w)
     D, n_free = layout.D, layout.n_free
-    n, slopes = len(w), int(np.count_nonzero(layout.D[:, n_free:-1].any(axis=0)))
+    n, (tall, slopes) = len(w), _is_tall(layout)
     # Copies of a row are no further evidence that it is an outlier, or that it is not.
     unit = _evened(w, 3 * (slopes + n_free + 1))
     real = D[~layout.coded, -1], w[~layout.coded]
     floor = scale_floor(*real)
-    tall = n >= ROWS_PER_SLOPE * slopes + n_free and slopes <= MAX_SEARCHED
     screen = (screen_tall if tall else screen_wide)(layout, unit, floor)
     trusted, doubt = trust(screen, unit), screen.doubt
     soft = precision = np.ones(n)
@@ -98,14 +123,12 @@ def solve(X: Array, y: Array, w: Array, shrink: bool = True) -> Solution:
         uneven, cleared = find_trend(layout, unit, screen, unit * trusted)
         if uneven is not None:
             trusted = np.maximum(trusted, trust(cleared, unit))
-    u, count, distinct = w * trusted * precision, float(w @ trusted), float(unit @ trusted)
+    u, count = w * trusted * precision, float(w @ trusted)
     # Where rows are scarce, their copies must not make a near interpolation look exact.
-    average = Average(D, n_free, u * soft, count if tall else distinct, inflation, shrink)
+    distinct = count if tall else float(unit @ trusted)
+    average = Average(D, n_free, u * soft, distinct, inflation, shrink)
     heavy = (1 - skew) * (soft.min() < 1)
-    theta, residuals = _levelled(D, average.theta, u, heavy)
-    df = count - average.edf if tall else count * (1 - average.edf / distinct)
-    scale = sqrt(u @ residuals**2 / max(df, 0.5))
-    scale *= not average.exact
+    theta, scale = _finish(layout, average, u, heavy, count, distinct)
     return Solution(
         layout,
         average,

@@ -13,7 +13,8 @@ GAP = 20.0
 def far_cluster(squared: Array, far: Mask, w: Array) -> Mask:
     """The rows far from the bulk of X, if they lie at one distance rather than along a tail."""
     mass = w @ far
-    if np.count_nonzero(far) >= 4 and mass >= 0.03 * w.sum():
+    count = np.count_nonzero(far)
+    if count >= 3 and mass >= (0.03 if count > 3 else 0.06) * w.sum():
         typical = select(squared, w * far, 0.5)
         near = far & (squared > typical / 1.8)
         if w @ (near & (squared < typical * 1.8)) >= 0.7 * mass:

@@ -60,14 +60,22 @@ def test_degenerate_data_have_a_summary(frame, method, case):
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["nobs"] == len(data)
 
 
+@pytest.mark.parametrize("keep", [[], [0, 3], list(range(10))])
+def test_kept_rows_count_in_full_and_other_flagged_rows_not_at_all(keep):
+    data = rr.datasets.hbk()
+    refit = rr.fit("Y ~ .", data, shrink=False).refit(keep=keep)
+    expected = smf.ols("Y ~ X1 + X2 + X3", data.loc[[*keep, *range(10, 75)]]).fit()
+    assert_allclose(refit.params, expected.params, atol=1e-7)
+    assert refit.scale == pytest.approx(expected.scale**0.5) and refit.has_intervals
+
+
 def test_refit(frame):
     result = rr.fit("y ~ x + a", frame, "ridge")
     rest = frame.a != "p"
     expected = rr.fit("y ~ x + a", frame[rest], "ridge").params
     for refit in [
         result.refit(drop=frame.index[~rest]),
-        result.refit(keep=list(frame.index[rest])),
-        result.refit(keep=rest[::-1]),
+        result.refit(drop=~rest[::-1]),
         result.refit(drop=~rest.to_numpy()),
     ]:
         pd.testing.assert_series_equal(refit.params, expected)

@@ -55,6 +55,8 @@ def test_reports_name_the_callers_rows():
     assert list(result.outliers) == ["2/12"]
     assert result.summary().facts["Screened out"] == "2/12"
     assert json.loads(json.dumps(result.to_dict()))["outliers"] == ["2/12"]
+    unscreened = rr.fit("temp ~ dewp + wind_speed", data, screen=False)
+    assert_allclose(result.refit(keep=result.outliers).params, unscreened.params)
     assert "2/12" in [text.get_text() for text in result.plot().axes[0].texts]
     with pytest.raises(AttributeError, match="beliefs"):
         result.conf_int()
