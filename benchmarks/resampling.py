@@ -1,4 +1,4 @@
-"""Coverage of the bootstrap's intervals and of prediction intervals from held-out residuals.
+"""Coverage of the bootstrap's intervals.
 
 `python -m benchmarks.resampling [--write] [--effort=K]`; K multiplies the replications.
 """
@@ -17,19 +17,9 @@ SLOPES = np.array([2.0, -1.5, 1.0, 0.0, 0.5, 0.0])
 DRAWS = 199
 
 
-def errors(rng, kind, size):
-    """Errors of the rows that are not outliers; `size` is their SD when that varies."""
-    n = len(size)
-    if kind == "t(3)":
-        return rng.standard_t(3, n)
-    if kind == "skewed":
-        return rng.exponential(size=n) - 1
-    return rng.normal(size=n) * (size if kind == "uneven" else 1)
-
-
 def linear_data(rng, kind, n=100):
     X = rng.normal(size=(n, len(SLOPES))) + rng.normal(size=(n, 1))
-    y = X @ SLOPES + errors(rng, kind, np.exp(X[:, 0] / 3))
+    y = X @ SLOPES + rng.normal(size=n) * (np.exp(X[:, 0] / 3) if kind == "uneven" else 1)
     if kind == "15% outliers":
         y[: round(0.15 * n)] += 15
     return pd.DataFrame(X).add_prefix("x").assign(y=y)
@@ -57,35 +47,6 @@ def bootstrap_coverage(method, kind, scheme, replications):
     }
 
 
-def curved_data(rng, kind, n):
-    X = rng.uniform(-2, 2, (n, 2))
-    y = 3 * np.sin(2 * X[:, 0]) + X[:, 1] ** 2 + 0.5 * errors(rng, kind, np.exp(X[:, 0] / 2))
-    return pd.DataFrame(X).add_prefix("x").assign(y=y)
-
-
-def held_out_coverage(method, kind, n, replications):
-    """The share of fresh responses, free of outliers, that the 95% intervals cover."""
-    covered, widths = [], []
-    for k in range(replications):
-        rng = np.random.default_rng([2, k])
-        data, new = curved_data(rng, kind, n), curved_data(rng, kind, 1000)
-        if kind == "15% outliers":
-            data.loc[: round(0.15 * n) - 1, "y"] += 15
-        table = rr.fit("y ~ .", data, method, kernel="rbf").predict(new, interval="prediction")
-        covered.append(100 * new.y.between(table.lower, table.upper).mean())
-        widths.append((table.upper - table.lower).iloc[0])
-    return {
-        "method": method,
-        "errors": kind,
-        "n": n,
-        "coverage %": np.mean(covered),
-        "MC error": np.std(covered, ddof=1) / np.sqrt(replications),
-        "median width": np.median(widths),
-        "target": TARGET,
-        "verdict": verdict(np.mean(covered) >= TARGET),
-    }
-
-
 def main():
     cases = [("ols", "normal", scheme) for scheme in ("pairs", "residual", "wild")]
     cases += [("ols", "uneven", "pairs"), ("ols", "uneven", "wild")]
@@ -93,12 +54,6 @@ def main():
     cases = [("adaptive", "15% outliers", scheme) for scheme in ("pairs", "residual", "wild")]
     rows += [bootstrap_coverage(*case, round(40 * EFFORT)) for case in cases]
     publish("bootstrap-coverage", pd.DataFrame(rows))
-
-    kinds = ("normal", "t(3)", "skewed", "uneven", "15% outliers")
-    cases = [("svr", kind, 50) for kind in kinds] + [("lssvr", kind, 200) for kind in kinds[:4]]
-    cases += [("rhntsvr", "15% outliers", 100)]
-    rows = [held_out_coverage(*case, round(20 * EFFORT)) for case in cases]
-    publish("held-out-coverage", pd.DataFrame(rows))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ def far_cluster(squared: Array, far: Mask, w: Array) -> Mask:
     """The rows far from the bulk of X, if they lie at one distance rather than along a tail."""
     mass = w @ far
     count = np.count_nonzero(far)
-    if count >= 3 and mass >= (0.03 if count > 3 else 0.06) * w.sum():
+    if count >= 3 and mass >= (0.03 if count > 3 else 0.08) * w.sum():
         typical = select(squared, w * far, 0.5)
         near = far & (squared > typical / 1.8)
         if w @ (near & (squared < typical * 1.8)) >= 0.7 * mass:
