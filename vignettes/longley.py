@@ -90,7 +90,7 @@ methods = ["ols", "ridge", "adaptive", "svr", "eqsvr", "pcsvr", "pfcsvr", "pcrsv
 rr.compare(formula, data, methods=methods)
 
 # %% [markdown]
-# The held-out errors differ by little more than their standard errors: sixteen rows cannot rank
+# The held-out errors differ by at most about two standard errors: sixteen rows cannot rank
 # these methods. Yet the slopes of the deflator and of population change sign from one method to
 # another. That is what collinearity does: very different slopes give nearly the same predictions.
 # MSEBE also depends on the units. Here it mostly measures the deflator's slope, whose numbers are

@@ -50,8 +50,8 @@ result.plot()
 
 # %% [markdown]
 # The outlier map separates two things that Cook's distance mixes. Cities to the right of the
-# vertical line have unusual predictors. Only those outside the horizontal lines disagree with the
-# fit.
+# vertical line have unusual predictors. A city outside the horizontal lines would disagree with the
+# fit, and there is none.
 #
 # ## Reduce
 #
@@ -90,13 +90,13 @@ rr.compare(formula, data, methods=methods, n_draws=30)
 
 # %% [markdown]
 # The PFC methods have low MSEBEs, as the paper reports. That shows that their slopes are steady,
-# not that they are right: on held-out cities they predict no better than ridge regression. Most
-# gaps in held-out error are within two standard errors.
+# not that they are right: on held-out cities they predict no better than least squares. The six
+# best methods are within about one standard error of each other.
 #
 # ## Bootstrap
 #
-# Each draw resamples the cities and fits again. `rr.fit`'s own intervals, in the summary above,
-# also allow for the bias of shrinking; these show the spread alone.
+# Each draw resamples the cities and fits again. These intervals show the spread of the shrunken
+# slopes. For tests, use those of the summary above, which are free of the bias of shrinking.
 
 # %%
 result.bootstrap(300, random_state=0)

@@ -27,6 +27,7 @@ from robustreg.parallel import count_workers, run_tasks
 from robustreg.report.progress import track
 from robustreg.report.scores import plot_scores
 from robustreg.report.summary import Reportable, Summary, jsonable
+from robustreg.report.tables import format_value
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.weighted import median, robust_scale
 
@@ -164,8 +165,9 @@ class Comparison(Reportable):
         notes = [f"{label}: {error}" for label, error in self.errors.items()]
         notes += [f"{k} did not converge." for k, fit in self.results.items() if not fit.converged]
         notes.append(
-            f"The capped MAE counts no error as more than {self._cap:.3g}, so that a few wild rows "
-            "cannot decide the ranking. 'gap se' is the standard error of its gap to the best."
+            f"The capped MAE counts no error as more than {format_value(self._cap, 3)}, so that a "
+            "few wild rows cannot decide the ranking. 'gap se' is the standard error of its gap to "
+            "the best."
         )
         if self.scores["MSEBE"].notna().any():
             notes.append(
