@@ -157,5 +157,6 @@ def test_regressors_are_methods_also_on_several_workers(stackloss):
     assert errors.notna().all(axis=None)
     del methods["lmrob"]
     table = rr.compare("stack.loss ~ .", rr.datasets.stackloss(), methods, n_draws=10).table
+    assert table.pop("gap se").max() < 1e-12
     assert_allclose(table.loc["R"], table.loc["ours"])
     assert_allclose(*(cross_val_predict(methods[name], *stackloss) for name in ("R", "ours")))
