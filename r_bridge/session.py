@@ -60,7 +60,7 @@ def _to_r(r: Any, value: Any) -> Any:
     if isinstance(value, bool | np.bool_):
         return r.BoolSexpVector([bool(value)])
     array = np.asarray(value, dtype=np.float64)
-    vector = r.FloatSexpVector.from_memoryview(memoryview(array.ravel(order="F")))
+    vector = r.FloatSexpVector.from_memoryview(array.ravel(order="F").data)
     if array.ndim > 1:
         vector.do_slot_assign("dim", r.IntSexpVector(array.shape))
     return vector

@@ -13,6 +13,7 @@ from robustreg.estimators.parameters import COUNT, POSITIVE, number, tunable
 from robustreg.estimators.scaling import standardise
 from robustreg.reduction.principal import NULL, principal_axes
 from robustreg.solvers.arrays import Array, Indices
+from robustreg.solvers.tall import triangle
 
 MOST_PLS_COMPONENTS = 20
 
@@ -28,9 +29,7 @@ class _Standardised:
 
     def triangle(self) -> Array:
         """At most p + 1 rows with the weighted cross-products of Z and the centred y."""
-        table = np.column_stack([self.Z, self.y - self.mean])
-        table *= np.sqrt(self.w)[:, None]
-        return np.linalg.qr(table, "r")
+        return triangle(np.column_stack([self.Z, self.y - self.mean]), self.w)
 
     def restore(self, slopes: Array, intercept: float | None = None, **details: Any) -> Fit:
         """A fit in the units of the data; by default it passes through the means."""
@@ -43,7 +42,7 @@ class _Standardised:
 def _fit_ols(X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:
     data = _Standardised(X, y, w)
     R = data.triangle()
-    return data.restore(np.linalg.lstsq(R[:, :-1], R[:, -1], rcond=NULL)[0])
+    return data.restore(np.asarray(np.linalg.lstsq(R[:, :-1], R[:, -1], rcond=NULL)[0], float))
 
 
 def _fit_ridge(alpha: Any, X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:

@@ -132,7 +132,7 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if model.dimension(self.structure) == model.dimension("iso"):
             return 2 * float(np.log(self.scale_).sum())
         stretched = np.linalg.qr(model.principal[1] * self.scale_[:, None], mode="r")
-        return 2 * float(np.log(np.abs(stretched.diagonal())).sum())
+        return 2 * float(np.log(np.abs(np.diagonal(stretched))).sum())
 
     def _choose(self, model: InverseRegression) -> int:
         wanted = self.n_components

@@ -65,7 +65,7 @@ class Diagnosis(Reportable):
         self._means, self._scales = units.x_mean, np.nan_to_num(units.x_scale, posinf=0.0)
         self._variances, self._axes = spectrum(Z, design.w)
         self.rank = len(self._variances)
-        self._varies = self._axes.any(axis=1)
+        self._varies: Any = self._axes.any(axis=1)
         vif = _inverse_diagonal(self._variances, self._axes)
         self.vif = pd.Series(np.where(self._varies, vif, np.nan), design.names, name="vif")
         ratio = self._variances[0] / self._variances[-1] if self.rank == p else np.inf

@@ -18,7 +18,7 @@ _MAX_STEPS = 300
 
 def _objective(roots: Roots, G: Array) -> float:
     triangles = np.linalg.qr(np.stack([root @ G for root in roots]), mode="r")
-    return 2 * float(np.log(np.abs(triangles.diagonal(axis1=1, axis2=2))).sum())
+    return 2 * float(np.log(np.abs(np.diagonal(triangles, axis1=1, axis2=2))).sum())
 
 
 def _derivatives(roots: Roots, G: Array, G0: Array) -> tuple[Array, Array, Array]:

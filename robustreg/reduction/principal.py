@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from robustreg.solvers.arrays import Array
+from robustreg.solvers.tall import triangle
 
 # A direction whose SD is below this share of the largest is taken for rounding error.
 NULL = 1e-10
@@ -57,18 +58,6 @@ def orient(axes: Array) -> Array:
     return axes * np.sign(axes[leader, np.arange(len(leader))])
 
 
-def _covariance_root(Xc: Array, w: Array) -> Array:
-    """A matrix R of at most min(n, p) rows with R'R = covariance, by blockwise QR."""
-    root = Xc[:0]
-    scale = np.sqrt(w / w.sum())
-    for rows in row_blocks(Xc):
-        block = Xc[rows] * scale[rows, None]
-        root = np.vstack([root, block]) if len(root) else block
-        if len(root) > root.shape[1]:
-            root = np.linalg.qr(root, mode="r")
-    return root
-
-
 def spectrum(Xc: Array, w: Array, mixed_units: bool = True) -> tuple[Array, Array]:
     """`principal_axes` with arbitrary signs.
 
@@ -80,7 +69,8 @@ def spectrum(Xc: Array, w: Array, mixed_units: bool = True) -> tuple[Array, Arra
         values, vectors, failed = lapack.dsyevd(covariance(Xc, w).T, overwrite_a=1)
         if not failed and values[0] * _GRAM_CONDITION > values[-1]:
             return values[::-1], vectors[:, ::-1]
-    root = _covariance_root(Xc, w)
+    share = w / w.sum()
+    root = triangle(Xc, share) if n > p > 0 else Xc * np.sqrt(share)[:, None]
     norms = np.sqrt(np.einsum("ij,ij->j", root, root))
     if not norms.any():
         return np.zeros(0), np.zeros((p, 0))

@@ -187,7 +187,7 @@ class Uncertain:
             raise ValueError("levels must increase strictly, between 0 and 1.")
         given = _Arguments(**{f"value {k + 1}": knot for k, knot in enumerate(x)})
         given.index, knots = index, np.array(given.arrays)
-        given.refuse((np.diff(knots, axis=0) < 0).any(axis=0), "The values decrease")
+        given.refuse(np.diff(knots, axis=0).min(axis=0, initial=0) < 0, "The values decrease")
         return given.piecewise(knots, u.reshape(knots.shape).copy())
 
     @staticmethod
