@@ -18,7 +18,7 @@ from robustreg.solvers.arrays import Array, Indices
 from robustreg.solvers.losses import Grid, Loss, Path, reined
 from robustreg.solvers.peaks import peak_scale
 from robustreg.solvers.spaces import Space
-from robustreg.solvers.weighted import median, robust_scale
+from robustreg.solvers.weighted import scale_about_median
 
 Choices = Mapping[str, list[Any]]
 Tuned = tuple[dict[str, Any], dict[str, Array]]  # the best setting, and the table of all
@@ -152,7 +152,7 @@ class _Plan:
     def _tuned(self, X: Array, y: Array, w: Array, groups: Indices | None, choices: Choices) -> Fit:
         model, crowding = self.model, 1.0
         if self.automatic:
-            y_scale = 1.0 if model.standardize else robust_scale(y - median(y, w), w) or 1.0
+            y_scale = 1.0 if model.standardize else scale_about_median(y, w) or 1.0
             grid = self._grid(y_scale, crowding := model._crowding(X, w))
             loss = model._loss(grid)
         else:

@@ -37,7 +37,7 @@ from robustreg.solvers.kernels import (
 from robustreg.solvers.losses import Loss, Path, Pinball, Tube
 from robustreg.solvers.resistant import resistant_weights
 from robustreg.solvers.spaces import Space
-from robustreg.solvers.weighted import median, robust_scale
+from robustreg.solvers.weighted import scale_about_median
 
 _MOST_COMPONENTS = 200  # that "auto" tries
 _MOST_REFINED = 50_000  # rows; with more, a narrow kernel needs a higher rank than it gets
@@ -107,11 +107,8 @@ class KernelFeatures(Composed):
         if not 100 <= which.max() < _MOST_REFINED:
             return None
         means = np.bincount(which, w * (y - fit.predict(x))) / np.bincount(which, w)
-        size = np.median(np.abs(means))
-        if (
-            size < 0.01 * robust_scale(y - median(y, w), w)
-            or np.median(np.abs(np.diff(means))) > size
-        ):
+        size, step = np.median(np.abs(means)), np.median(np.abs(np.diff(means)))
+        if size < 0.01 * scale_about_median(y, w) or step > size:
             return None
         last = self._choices(x, w)["gamma"][-1]
         return {"gamma": [fit.params["gamma"], *(last * 4.0**k for k in range(1, 5))]}

@@ -19,7 +19,7 @@ _BASELINES = {"ols": OLS, "ridge": Ridge, "pls": PLS, "huber": Huber}
 _CLASSES = {
     name.removesuffix("Regressor").lower(): name
     for name in robustreg.__all__
-    if name.endswith(("R", "Regressor", "Squares", "LAD", "Range"))
+    if name[0].isupper() and name not in ("PFC", "Uncertain")  # the classes that are regressors
 }
 NAMES = (*_CLASSES, *_BASELINES)
 

@@ -29,7 +29,7 @@ from robustreg.report.scores import plot_scores
 from robustreg.report.summary import Reportable, Summary, jsonable
 from robustreg.report.tables import format_value
 from robustreg.solvers.arrays import Array
-from robustreg.solvers.weighted import median, robust_scale
+from robustreg.solvers.weighted import median, scale_about_median
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -143,7 +143,7 @@ class Comparison(Reportable):
                     scores[label] = effort.stability(self.results[label])
             except Exception as error:  # one method's failure must not cost the others' work
                 self.errors.setdefault(label, f"The {stage} failed: {describe_error(error)}")
-        self._cap = _CAP * robust_scale(design.y - median(design.y, design.w), design.w) or np.inf
+        self._cap = _CAP * scale_about_median(design.y, design.w) or np.inf
         w = effort.folds.test_weights
         best = min(sizes.values(), key=lambda each: w @ np.minimum(each, self._cap), default=w)
         for label, score in scores.items():

@@ -40,10 +40,9 @@ class Test(Reportable):
 
 
 def estimates(
-    L: Array, values: Array, se: Array, errors: Errors, level: float, labels: Sequence[str]
+    values: Array, centre: Array, se: Array, errors: Errors, level: float, labels: Sequence[str]
 ) -> pd.DataFrame:
-    """Estimates with their t tests and confidence intervals."""
-    centre = errors.tested(L, values)
+    """Estimates with their t tests and confidence intervals, which rest on `centre`."""
     t = centre / np.where(se > 0, se, np.nan)
     lower, upper = reaching(values, centre, errors.multiplier(level) * se)
     table = {"estimate": values} | ({"unshrunk": centre} if errors.shrunk else {})
@@ -72,8 +71,9 @@ def wald_test(
     if np.linalg.norm(scaled - U @ (U.T @ scaled)) > 1e-8 * np.linalg.norm(scaled):
         raise ValueError("The constraints contradict each other.")
     mix, df = U.T / size, U.shape[1]
-    F = quadratic(mix @ errors.tested(L, gaps), mix @ A @ errors.matrix @ (mix @ A).T) / df
-    table = estimates(L, gaps, se, errors, level, labels)
+    centre = errors.tested(L, gaps)
+    F = quadratic(mix @ centre, mix @ A @ errors.matrix @ (mix @ A).T) / df
+    table = estimates(gaps, centre, se, errors, level, labels)
     return Test(F, (df, float(errors.df)), float(errors.pvalue(F, df)), table)
 
 

@@ -15,7 +15,7 @@ from robustreg.report.summary import Reportable, Summary, jsonable
 from robustreg.solvers.arrays import Array
 from robustreg.uncertain import CentreRange, UncertainLAD, UncertainLeastSquares, UncertainSVR
 from robustreg.uncertain.base import IntervalRegressor
-from robustreg.uncertain.variables import Uncertain, interval_ends, interval_pairs
+from robustreg.uncertain.variables import Uncertain, interval_ends, interval_pairs, is_interval_type
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,7 +50,7 @@ def _with_bands(formula: str, frame: pd.DataFrame) -> pd.DataFrame:
     bands = {
         str(name): name
         for name, dtype in frame.dtypes.items()
-        if isinstance(dtype, pd.CategoricalDtype) and interval_ends(dtype.categories)
+        if isinstance(dtype, pd.CategoricalDtype) and is_interval_type(dtype)
     }
     if not bands:
         return frame
@@ -59,7 +59,7 @@ def _with_bands(formula: str, frame: pd.DataFrame) -> pd.DataFrame:
     if not (response.is_column and response.columns[0] in bands):
         return frame
     frame, name = frame.copy(deep=False), bands[response.columns[0]]
-    frame[name] = pd.arrays.IntervalArray.from_arrays(*interval_ends(frame[name]) or ())
+    frame[name] = pd.arrays.IntervalArray.from_arrays(*interval_ends(frame[name]))
     return frame
 
 
@@ -86,7 +86,7 @@ def _as_centres(frame: pd.DataFrame, used: set[str]) -> tuple[pd.DataFrame, dict
         centre = np.full(len(frame), np.nan)
         if name in used:
             if name in typed:
-                ends = [centres[name].array.left, centres[name].array.right]
+                ends = list(interval_ends(centres[name]))
             else:
                 ends = [read_numbers(frame[end], end).values for end in pairs[name]]
             table = pd.DataFrame(np.column_stack(ends).astype(np.float64), frame.index)

@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 from scipy.spatial.distance import pdist
 
 from robustreg.solvers.arrays import Array, Indices, Mask
+from robustreg.solvers.evidence import likeliest_ridge
 from robustreg.solvers.kernels import Kernel, KernelSpace, low_rank
 from robustreg.solvers.studentized import Studentized, readmit, studentize
 from robustreg.solvers.weighted import MAD_TO_SD
@@ -91,14 +92,12 @@ class _Curve:
         self.basis, self.kept, self.rows = basis, kept, np.count_nonzero(kept)
         (self.centre, scatter), self.height = basis.scatter(kept), y[kept].mean()
         y, (values, axes) = np.where(kept, y - self.height, 0), np.linalg.eigh(scatter)
-        sizes, along = values.clip(0) + RIDGES[:, None], basis.space.M @ y @ axes
-        totals = np.maximum(y @ y - (along**2 / sizes).sum(axis=1), 1e-12 * (y @ y) + 1e-300)
-        costs = (self.rows - 1) * (np.log(totals / (self.rows - 1)) + 1)
-        costs += np.log(sizes / RIDGES[:, None]).sum(axis=1)
-        best = costs.argmin()
-        # Minus twice the restricted log likelihood, and the sum of squares with its penalty.
-        self.cost, self.total, self.ridge = costs[best], totals[best], RIDGES[best]
-        self.axes, self.coef = axes / np.sqrt(sizes[best]), along / np.sqrt(sizes[best])
+        values, along = values.clip(0), basis.space.M @ y @ axes
+        df, total = float(self.rows - 1), float(y @ y)
+        self.ridge, self.total, cost = likeliest_ridge(values, along, total, df, RIDGES, 1e-12)
+        self.cost = cost + df * (1 - np.log(df))  # comparable between sets of rows
+        lengths = np.sqrt(values + self.ridge)
+        self.axes, self.coef = axes / lengths, along / lengths
 
     @staticmethod
     def likeliest(bases: list[_Basis], y: Array, kept: Mask) -> "_Curve":

@@ -212,9 +212,8 @@ class Bootstrap(Reportable):
         """The estimates with their bias, standard errors and intervals."""
         result = self._result
         facts = {"Formula": result.design.formula, "Method": result.method.name}
-        facts["Draws"] = f"{len(self.draws):,}" + f", and {self.n_failed:,} that failed" * (
-            self.n_failed > 0
-        )
+        failed = f", and {self.n_failed:,} that failed" if self.n_failed else ""
+        facts["Draws"] = f"{len(self.draws):,}{failed}"
         if result.fit.params:
             facts["Tuning"] = "repeated in each draw" if self.retune else "frozen"
         facts["MSEBE"] = f"{self.msebe:.4g}"

@@ -6,7 +6,7 @@ import numpy as np
 
 from robustreg.estimators.base import Fit
 from robustreg.solvers.arrays import Array, Mask
-from robustreg.solvers.weighted import MAD_TO_SD, median, quantile, robust_scale
+from robustreg.solvers.weighted import MAD_TO_SD, median, quantile, scale_about_median
 
 CUTOFF = 3.0
 _EXACT = 1e-7  # residuals below this share of y's spread are a solver's tolerance, not noise
@@ -30,7 +30,7 @@ def has_own_rule(fit: Fit) -> bool:
 def _noise(fit: Fit, y: Array, residuals: Array, w: Array) -> float:
     followed = np.abs(y)[2 * np.abs(residuals) < np.abs(y)]  # a stray 1e20 rounds no other row
     rounding = 1e-14 * (followed.max(initial=0.0) + abs(fit.intercept))
-    return _EXACT * robust_scale(y - median(y, w), w) + rounding
+    return _EXACT * scale_about_median(y, w) + rounding
 
 
 def judge(

@@ -170,13 +170,15 @@ class Result(Reportable):
             return errors_of(self)
 
     @cached_property
-    def _se(self) -> Array:
-        return self._errors.se(np.eye(len(self.design.names) + 1))
+    def _tested(self) -> tuple[Array, Array]:
+        """The coefficients on which the tests rest, and their standard errors."""
+        L = np.eye(len(self.design.names) + 1)
+        return self._errors.tested(L, self.params.to_numpy()), self._errors.se(L)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Each coefficient's estimate, se, t, pvalue, and lower and upper confidence limits."""
-        params, L = self.params, np.eye(len(self.design.names) + 1)
-        return estimates(L, params.to_numpy(), self._se, self._errors, level, params.index)
+        params = self.params
+        return estimates(params.to_numpy(), *self._tested, self._errors, level, params.index)
 
     @property
     def bse(self) -> pd.Series:

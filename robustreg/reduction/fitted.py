@@ -12,6 +12,7 @@ import numpy as np
 from robustreg.reduction.envelope import envelope
 from robustreg.reduction.principal import NULL, column_variances, orient, spectrum, svd
 from robustreg.solvers.arrays import Array
+from robustreg.solvers.evidence import likeliest_ridge
 
 STRUCTURES = ("iso", "aniso", "unstr", "unstr2")
 
@@ -226,12 +227,8 @@ def ridge_axes(Xc: Array, F: Array, y: Array, w: Array) -> tuple[Array, Array]:
         return variances, axes
     scores, share = Xc @ axes, w / w.sum()
     y = y - share @ y
-    total, explained = share @ y**2, ((share * y) @ scores) ** 2
-    ridges = variances.mean() * 10.0 ** np.arange(2, -6.1, -0.25)[:, None]
-    left = np.maximum(
-        total - (explained / (variances + ridges)).sum(axis=1), EXACT * total + 1e-300
-    )
-    costs = (w.sum() - 1) * np.log(left) + np.log1p(variances / ridges).sum(axis=1)
-    lengths = np.sqrt(variances + ridges[costs.argmin()])
+    ridges = variances.mean() * 10.0 ** np.arange(2, -6.1, -0.25)
+    moments = variances, (share * y) @ scores, float(share @ y**2)
+    lengths = np.sqrt(variances + likeliest_ridge(*moments, w.sum() - 1, ridges, EXACT)[0])
     values, V = fitted_axes(scores / lengths, F, w)
     return values, _orthonormal(axes @ (V / lengths[:, None]))

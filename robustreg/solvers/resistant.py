@@ -6,7 +6,12 @@ from robustreg.solvers import newton
 from robustreg.solvers.arrays import Array
 from robustreg.solvers.losses import TOL, Grid, Loss, Path, minimise, problems, settings
 from robustreg.solvers.spaces import Space
-from robustreg.solvers.weighted import MAD_TO_SD, bisquare, median, quantile, robust_scale
+from robustreg.solvers.weighted import (
+    MAD_TO_SD,
+    bisquare,
+    quantile,
+    scale_about_median,
+)
 
 _TINY = 1e-6  # residuals below this share of the spread of y count as 0
 _KNEE = 0.2  # scales over which a search rounds the bounded loss's kink, which saves most steps
@@ -18,7 +23,7 @@ def pilot(space: Space, y: Array, w: Array) -> tuple[Array, float, float]:
     A median regression passes through up to one row per coefficient, and those zeros are left out
     of the scale. Where they could be most of the rows, the penalty is raised until they are not.
     """
-    unit, total = space.y_scale or robust_scale(y - median(y, w), w) or 1.0, w.sum()
+    unit, total = space.y_scale or scale_about_median(y, w) or 1.0, w.sum()
     forced = len(space.M) + 1
     roomy = space.linear and 2 * forced <= total
     for C in (100.0,) if roomy else 10.0 ** np.arange(0 if space.linear else 1, -8, -1):

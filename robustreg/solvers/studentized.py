@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from robustreg.reduction.principal import row_blocks
 from robustreg.solvers.arrays import Array, Mask
 from robustreg.solvers.tall import triangle
 
@@ -74,9 +75,9 @@ def linear_test(X: Array, y: Array, w: Array, kept: Mask) -> tuple[Studentized, 
     directions = (Vt[:rank] / scale).T / s[:rank]
     coef = directions @ (R[:, p] @ U[:, :rank])
     residuals, leverage = D @ np.append(-coef, 1.0), np.full(len(D), 1 / u.sum())
-    for row in range(0, len(D), 2000):
-        scores = D[row : row + 2000, :p] @ directions
-        leverage[row : row + 2000] += np.einsum("ij,ij->i", scores, scores)
+    for rows in row_blocks(D):
+        scores = D[rows, :p] @ directions
+        leverage[rows] += np.einsum("ij,ij->i", scores, scores)
     if rank < p:  # a row outside the span of the kept ones, as from a rare level, is not predicted
         rest = D[~kept, :p]
         unit = np.where(np.isfinite(scale), scale, np.abs(D[:, :p]).max(axis=0) + 1e-9 * size[:p])

@@ -34,6 +34,10 @@ def robust_scale(deviations: Array, w: Array) -> float:
     return mad(deviations, w) or mad(deviations[moved], w[moved])
 
 
+def scale_about_median(y: Array, w: Array) -> float:
+    return robust_scale(y - median(y, w), w)
+
+
 def bisquare(z: Array) -> Array:
     """Tukey's weights for standardised residuals, at 95% normal efficiency."""
     return np.maximum(1 - (z / 4.685) ** 2, 0) ** 2

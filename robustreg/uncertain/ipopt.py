@@ -216,10 +216,9 @@ def _descend(model: Any, solver: Any, barrier: str) -> tuple[float, bool, Array,
 def solve(model: Any, narrowest: tuple[Array, float], n_starts: int) -> Solution:
     """The best plane over the starts. The model is left at that plane."""
     solver, problem = pyo.SolverFactory("ipopt", executable=executable()), model._problem
-    runs, barriers = (
-        [],
-        ["adaptive", "monotone"][:: -1 if len(model._members) > ADAPTIVE_ROWS else 1],
-    )
+    runs, barriers = [], ["adaptive", "monotone"]
+    if len(model._members) > ADAPTIVE_ROWS:
+        barriers.reverse()
     for start in _starts(model, narrowest, n_starts):
         for barrier in barriers:  # either one can call a feasible problem infeasible
             _set_point(model, *start)

@@ -288,14 +288,17 @@ class Uncertain:
         return spread_of(self.shapes).loss(self.means @ v + intercept, v)[0] / np.linalg.norm(v)
 
 
-def interval_ends(column: Any) -> tuple[Array, Array] | None:
-    """The two ends of a column of pandas intervals, or of the bands from `pandas.cut`; or None."""
-    dtype = getattr(column, "dtype", None)
-    if isinstance(dtype, pd.CategoricalDtype):
-        ends, codes = interval_ends(dtype.categories), pd.Categorical(column).codes
-        return ends and (np.append(ends[0], np.nan)[codes], np.append(ends[1], np.nan)[codes])
-    if not isinstance(dtype, pd.IntervalDtype):
-        return None
+def is_interval_type(dtype: Any) -> bool:
+    """Whether this is the type of pandas intervals, or of the bands from `pandas.cut`."""
+    held = dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype
+    return isinstance(held, pd.IntervalDtype)
+
+
+def interval_ends(column: Any) -> tuple[Array, Array]:
+    """The two ends of a column of such a type."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        ends, codes = interval_ends(column.dtype.categories), pd.Categorical(column).codes
+        return np.append(ends[0], np.nan)[codes], np.append(ends[1], np.nan)[codes]
     intervals = pd.IntervalIndex(column)
     return np.asarray(intervals.left, np.float64), np.asarray(intervals.right, np.float64)
 
@@ -303,17 +306,17 @@ def interval_ends(column: Any) -> tuple[Array, Array] | None:
 def holds_intervals(values: Any) -> bool:
     """Whether this is an `Uncertain`, or pandas data with a column of intervals."""
     if isinstance(values, pd.DataFrame):
-        return any(interval_ends(column) for _, column in values.items())
-    return isinstance(values, Uncertain) or interval_ends(values) is not None
+        return any(map(is_interval_type, values.dtypes))
+    return isinstance(values, Uncertain) or is_interval_type(getattr(values, "dtype", None))
 
 
 def as_uncertain(values: Any) -> Uncertain:
     """Uncertain variables as they are, pandas intervals as linear ones, and numbers as crisp."""
     if isinstance(values, Uncertain):
         return values
-    if isinstance(values, pd.DataFrame) and holds_intervals(values):
-        return Uncertain.column_stack(dict(values.items()))
-    if (ends := interval_ends(values)) is None:
+    if not holds_intervals(values):
         return Uncertain.crisp(values)
-    column = pd.Series(values)
+    if isinstance(values, pd.DataFrame):
+        return Uncertain.column_stack(dict(values.items()))
+    column, ends = pd.Series(values), interval_ends(values)
     return Uncertain.linear(*(pd.Series(end, column.index, name=column.name) for end in ends))
