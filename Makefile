@@ -21,6 +21,7 @@ test: $(ENV)/ready
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	$(RUN) lint-imports
 	$(RUN) python -m pytest -n auto --dist loadfile
 
 vignettes: $(ENV)/ready

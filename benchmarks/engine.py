@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import robustreg as rr
 from benchmarks.harness import peak_bytes, publish, verdict
+from robustreg.data.model import ModelData
 from robustreg.simulation.study import Study
 
 REPLICATIONS = 100
@@ -31,13 +32,14 @@ def bare_loop(scenario: dict[str, Any]) -> tuple[float, float]:
     """CPU seconds for the draws and for the fits of one scenario, with nothing measured or kept."""
     source = rr.studies.tahir_ilyas_design(**scenario).source(scenario, 0)
     fitters = [model.fitter() for model in rr.studies.tahir_ilyas_methods(scenario["p"]).values()]
-    w, drawing, fitting = np.ones(scenario["n"]), 0.0, 0.0
+    drawing, fitting = 0.0, 0.0
     for replication in range(REPLICATIONS):
         start = time.process_time()
         draw = source.draw(replication)
+        data = ModelData.of(draw.X, draw.y)
         drawn = time.process_time()
         for fitter in fitters:
-            fitter(draw.X, draw.y, w, None)
+            fitter(data)
         drawing, fitting = drawing + drawn - start, fitting + time.process_time() - drawn
     return drawing, fitting
 

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from r_bridge.report import crosscheck
-from robustreg.inference.design import build_design
+from robustreg.data.frame import model_frame
 from robustreg.reading import read_table
 
 
@@ -23,9 +23,9 @@ def main(arguments: list[str] | None = None) -> int:
         if given.file is None:
             report = crosscheck()
         else:
-            design = build_design(given.formula, read_table(given.file))
-            report = crosscheck(design.X, design.y)
-            report.notes.extend(design.notes)
+            frame = model_frame(given.formula, read_table(given.file))
+            report = crosscheck(frame.data.X, frame.data.y)
+            report.notes.extend(frame.notes)
     except (OSError, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

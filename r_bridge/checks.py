@@ -14,9 +14,9 @@ from scipy.linalg import subspace_angles
 import robustreg as rr
 from r_bridge.ldr import pfc
 from r_bridge.regressions import lmrob, pcr, svm
-from robustreg.estimators.scaling import standardise
-from robustreg.solvers.arrays import Array
-from robustreg.solvers.weighted import bisquare
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.scaling import standardize
+from robustreg.numerics.weighted import bisquare
 
 
 class NotComparable(Exception):
@@ -54,7 +54,7 @@ def _svr(kernel: str, scale: bool, X: Array, y: Array) -> list[float]:
     if scale:
         ours, theirs = (r_scaled(X), r_scaled(y)), (X, y)
     else:
-        ours, theirs = (X, y), standardise(X, y, np.ones(len(y)), scale=True, centre=True)[1:]
+        ours, theirs = (X, y), standardize(X, y, np.ones(len(y)), scale=True, centre=True)[1:]
     model.fit(*ours)
     peer = svm(*theirs, kernel=kernel, gamma=gamma, scale=scale, tolerance=1e-7, X_new=theirs[0])
     assert peer.predictions is not None

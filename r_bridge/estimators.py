@@ -5,22 +5,24 @@ Sample weights must be whole numbers, because rows are repeated to honour them.
 """
 
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from r_bridge.ldr import pfc
 from r_bridge.regressions import lmrob, pcr, svm
+from robustreg.data.folds import repeated_rows
+from robustreg.data.model import ModelData
 from robustreg.estimators import parameters as rules
-from robustreg.estimators.base import Fit, Fitter, Regressor
-from robustreg.estimators.methods import repeated_rows
+from robustreg.estimators.base import Regressor
+from robustreg.fits import Fit, Fitter
+from robustreg.numerics.arrays import Array
 from robustreg.reduction.bases import BASES
-from robustreg.solvers.arrays import Array, Indices
 
 
-def _fit_repeated(model: "RRegressor", X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:
-    rows = repeated_rows(w)
-    return model._fit_in_r(X[rows], y[rows])
+def _fit_repeated(model: "RRegressor", data: ModelData) -> Fit:
+    rows = repeated_rows(data.frequencies)
+    return model._fit_in_r(data.X[rows], data.y[rows])
 
 
 class RRegressor(Regressor):
@@ -88,8 +90,8 @@ class RLmrob(RRegressor):
 
     def _fit_in_r(self, X: Array, y: Array) -> Fit:
         fit = lmrob(X, y, **self.get_params())
-        extras = {"scale": fit.scale, "lower": fit.lower[1:], "upper": fit.upper[1:]}
-        return Fit(fit.coef, fit.intercept, converged=fit.converged, extras=extras)
+        parts: dict[str, Any] = {"scale": fit.scale, "lower": fit.lower[1:], "upper": fit.upper[1:]}
+        return Fit(fit.coef, fit.intercept, converged=fit.converged, **parts)
 
 
 class RPFCR(RRegressor):

@@ -9,8 +9,8 @@ from sklearn.utils import check_array
 
 from r_bridge.regressions import checked, column_names
 from r_bridge.session import call
-from robustreg.reduction.principal import orient
-from robustreg.solvers.arrays import Array
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.linalg import orient
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_array, check_X_y
 
 from r_bridge.session import call
-from robustreg.reduction.principal import orient
-from robustreg.solvers.arrays import Array, Indices
+from robustreg.numerics.arrays import Array, Indices
+from robustreg.numerics.linalg import orient
 
 _KERNELS = {"linear": "linear", "rbf": "radial", "poly": "polynomial"}
 

@@ -12,8 +12,8 @@ import robustreg as rr
 from r_bridge.checks import CHECKS, Check, NotComparable
 from r_bridge.regressions import checked
 from r_bridge.session import RError, RUnavailableError, RWarning, require, versions
+from robustreg.numerics.arrays import Array
 from robustreg.report.summary import Reportable, Summary
-from robustreg.solvers.arrays import Array
 
 # ldr forms an n x n matrix, and libsvm's time grows at least as n^2.
 MAX_ROWS = 1000

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustreg.inference.columns import examples, fitting_marks, plain_numbers, read_numbers, tidy
+from robustreg.data.columns import fitting_marks, plain_numbers, read_numbers, tidy
+from robustreg.report.wording import examples
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _UNREAD = (".dta", ".sav", ".sas7bdat", ".rds", ".rdata", ".rda", ".parquet", ".gz", ".zip")

@@ -65,7 +65,7 @@ def test_later_processes_compile_nothing_and_give_the_same_bits(site, tmp_path):
 def test_a_fit_needs_no_writable_cache(site, tmp_path):
     # Permissions do not stop root, but a file in the place of each folder does.
     blocked = tmp_path / "file"
-    for path in (blocked, site / "robustreg" / "solvers" / "__pycache__"):
+    for path in (blocked, *(file.with_name("__pycache__") for file in site.rglob("__init__.py"))):
         path.touch()
     answer = run(site, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
     assert answer["compiled"] > 0 and len(answer["params"]) == 16

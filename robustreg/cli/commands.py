@@ -88,7 +88,7 @@ def _names(lists: list[str] | None) -> list[str] | None:
 def _read(path: Path, options: dict[str, Any], **changes: Any) -> "pd.DataFrame":
     """Read a file under a command's options."""
     from robustreg.reading import read_table
-    from robustreg.report.elapsed import elapsed
+    from robustreg.report.progress import elapsed
 
     if "~" in path.name[1:] and "~" not in options["formula"]:
         raise ValueError("The file comes first, and then the formula.")

@@ -12,8 +12,8 @@ import robustreg
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
+    from robustreg.report.style import Figure
     from robustreg.report.summary import Summary
 
 
@@ -101,7 +101,7 @@ def write_whole(path: Path, text: str) -> None:
 
 
 def deliver(report: Report, as_json: bool, outputs: Iterable[Path]) -> None:
-    from robustreg.report.elapsed import elapsed
+    from robustreg.report.progress import elapsed
 
     with elapsed("Writing"):
         texts = {path: FORMATS[path.suffix.lower()](report) for path in outputs}

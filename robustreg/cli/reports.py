@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from robustreg.cli.output import Report
-from robustreg.inference.results import Result
 from robustreg.report.summary import Summary
+from robustreg.results.result import Result
 
 if TYPE_CHECKING:
-    from robustreg.inference.comparison import Comparison
-    from robustreg.inference.diagnostics import Diagnosis
+    from robustreg.diagnostics.collinearity import Diagnosis
+    from robustreg.diagnostics.comparison import Comparison
     from robustreg.simulation.study import Study
 
 

@@ -1,1 +1,1 @@
-"""Validation, scaling, tuning and the public estimator classes."""
+"""The public estimator classes, their tuning and the registry of names."""

@@ -1,65 +1,29 @@
 """What every regressor shares: one validated entry, and one array-level fit behind it."""
 
 import warnings
-from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self, cast
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from robustreg.data.model import ModelData
+from robustreg.data.validation import check_new_data, check_training_data, group_codes
 from robustreg.estimators.parameters import Rule, check_values
-from robustreg.estimators.validation import check_new_data, check_training_data
-from robustreg.report.elapsed import elapsed
-from robustreg.solvers.arrays import Array, Indices
+from robustreg.fits import Fit, Fitter
+from robustreg.numerics.arrays import Array
+from robustreg.report.progress import elapsed
 
 _QUICK = 250_000  # cells of X or of its kernel, up to which a fit is too short to need a clock
-
-
-@dataclass(slots=True)
-class Fit:
-    """A fitted function in the units of the data.
-
-    A linear fit has `coef`; any other has `curve`, to which `intercept` is added. `params` holds
-    the values of the tuning parameters. `extras` holds what is particular to a method; each entry
-    becomes an attribute of the estimator, with a trailing underscore.
-    """
-
-    coef: Array | None
-    intercept: float
-    n_iter: int = 1
-    converged: bool = True
-    params: dict[str, Any] = field(default_factory=dict)
-    extras: dict[str, Any] = field(default_factory=dict)
-    curve: Callable[[Array], Array] | None = None
-
-    def predict(self, X: Array) -> Array:
-        if self.curve is not None:
-            return self.curve(X) + self.intercept
-        return X @ cast(Array, self.coef) + self.intercept
-
-
-# (X, y, w, groups) -> Fit. The arrays are finite, C-ordered float64 and are never modified;
-# weights may be 0; groups are integer codes or None. It neither validates nor warns.
-Fitter = Callable[[Array, Array, Array, Indices | None], Fit]
-
-
-def group_codes(groups: Any, n_rows: int) -> Indices | None:
-    """Group labels as integers whose order is that of the labels, not of the rows."""
-    if groups is None:
-        return None
-    if np.shape(groups) != (n_rows,):
-        raise ValueError(f"groups has shape {np.shape(groups)}, but there are {n_rows} rows.")
-    return np.unique(np.asarray(groups), return_inverse=True)[1]
 
 
 class Regressor(RegressorMixin, BaseEstimator):
     """Base of the regressors. A subclass states its `_rules` and implements `_fitter`."""
 
     _rules: ClassVar[dict[str, Rule]] = {}
+    coef_: Array
 
     def _fitter(self) -> Fitter:
         raise NotImplementedError
@@ -85,20 +49,18 @@ class Regressor(RegressorMixin, BaseEstimator):
         fitter = self.fitter()
         X, y, w = check_training_data(self, X, y, sample_weight)
         with elapsed("Fitting") if len(X) * max(X.shape) > _QUICK else nullcontext():
-            fit = fitter(X, y, w, group_codes(groups, len(y)))
+            fit = fitter(ModelData(X, y, w, group_codes(groups, len(y))))
         return self.adopt(fit)
 
     def adopt(self, fit: Fit) -> Self:
         """Take an array-level fit as this estimator's fitted state."""
         if hasattr(self, "fit_"):
-            for name in ("coef", *self.fit_.extras):
+            for name in self.fit_.attributes():
                 self.__dict__.pop(f"{name}_", None)
-        self.fit_: Fit = fit
-        if fit.coef is not None:
-            self.coef_ = fit.coef
+        self.fit_: Fit = replace(fit, scores=None, unshrunk=None)  # they hold on to the data
         self.intercept_, self.best_params_ = fit.intercept, fit.params
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
-        self.__dict__.update({f"{name}_": value for name, value in fit.extras.items()})
+        self.__dict__.update({f"{name}_": value for name, value in fit.attributes().items()})
         if not fit.converged:
             warnings.warn(
                 f"{type(self).__name__} stopped after {fit.n_iter} steps without passing its "

@@ -1,30 +1,34 @@
 """The classical methods that comparisons are measured against, made unit-free and weighted."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import stdtrit
 from sklearn.exceptions import ConvergenceWarning
 
-from robustreg.estimators.base import Fit, Fitter, Regressor
-from robustreg.estimators.folds import CV, make_folds, merge_rows
-from robustreg.estimators.parameters import COUNT, POSITIVE, number, tunable
-from robustreg.estimators.scaling import standardise
-from robustreg.reduction.principal import NULL, principal_axes
-from robustreg.solvers.arrays import Array, Indices
-from robustreg.solvers.tall import triangle
+from robustreg.data.folds import make_folds, merge_rows
+from robustreg.data.model import ModelData
+from robustreg.estimators.base import Regressor
+from robustreg.estimators.parameters import COUNT, CV, POSITIVE, number, tunable
+from robustreg.fits import Fit, Fitter, Scores
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.linalg import NULL, principal_axes, triangle, with_ones
+from robustreg.numerics.scaling import Span, standardize
 
 MOST_PLS_COMPONENTS = 20
 
 
-class _Standardised:
-    """The rows of positive weight, in the standard units of `standardise`."""
+class _Standardized:
+    """The rows of positive weight, in the standard units of `standardize`."""
 
-    def __init__(self, X: Array, y: Array, w: Array) -> None:
-        if not w.all():
-            X, y, w = X[w > 0], y[w > 0], w[w > 0]
-        self.units, self.Z, self.y = standardise(X, y, w, True, True)
+    def __init__(self, data: ModelData) -> None:
+        data = data if data.frequencies.all() else data.take(data.frequencies > 0)
+        X, y, w = data.X, data.y, data.frequencies
+        self.units, self.Z, self.y = standardize(X, y, w, True, True)
         self.w, self.mean = w, float(w @ self.y / w.sum())
 
     def triangle(self) -> Array:
@@ -39,17 +43,37 @@ class _Standardised:
         return Fit(coef, level - float(units.x_mean @ coef), **details)
 
 
-def _fit_ols(X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:
-    data = _Standardised(X, y, w)
+def _fit_ols(given: ModelData) -> Fit:
+    data = _Standardized(given)
     R = data.triangle()
-    return data.restore(np.asarray(np.linalg.lstsq(R[:, :-1], R[:, -1], rcond=NULL)[0], float))
+    fit = data.restore(np.linalg.lstsq(R[:, :-1], R[:, -1], rcond=NULL)[0], classical=True)
+    return replace(fit, scores=partial(_scores_of_ols, given, fit))
 
 
-def _fit_ridge(alpha: Any, X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:
+def _scores_of_ols(data: ModelData, fit: Fit) -> Scores:
+    w, residuals = data.frequencies, data.y - fit.predict(data.X)
+    span = Span(data.X, w)
+    bread = block_diag(1.0, span.axes / np.sqrt(span.variances) / span.spread[:, None])
+    bread /= np.sqrt(w.sum())
+    design, df = with_ones(data.X - span.centre) @ bread, w.sum() - len(bread.T)
+    variance = w @ residuals**2 / df if df > 0 else np.nan
+    estimate, meat = fit.at(span.centre), variance * np.eye(len(bread.T))
+    reach = partial(_normal_reach, float(variance) ** 0.5, df)
+    return Scores(
+        span.centre, estimate, df, reach, "", bread, design, residuals, np.ones(len(w)), meat
+    )
+
+
+def _normal_reach(sd: float, df: float, X: Array, level: float) -> tuple[float, float]:
+    return (stdtrit(df, (1 + level) / 2) * sd,) * 2
+
+
+def _fit_ridge(alpha: Any, given: ModelData) -> Fit:
     from sklearn import linear_model
 
+    X, y, w, groups = given.X, given.y, given.frequencies, given.groups
     rows, counts = merge_rows(X, y, w, groups)
-    data = _Standardised(X[rows], y[rows], counts)
+    data = _Standardized(ModelData(X[rows], y[rows], counts))
     alphas = counts.sum() * np.logspace(-7, 3, 21) if isinstance(alpha, str) else np.ravel(alpha)
     if len(alphas) == 1 or len(rows) < 3:
         model = linear_model.Ridge(alphas[0])
@@ -65,7 +89,7 @@ def _pls_path(X: Array, y: Array, w: Array, most: int) -> list[Fit]:
     """The fits with 1, 2, ..., `most` components; past the rank, the last one repeats."""
     from sklearn.cross_decomposition import PLSRegression
 
-    data = _Standardised(X, y, w)
+    data = _Standardized(ModelData(X, y, w))
     R = data.triangle()
     rank = int(np.linalg.matrix_rank(R[:, :-1], rtol=NULL))
     if rank == 0 or not (R[:, -1] @ R[:, :-1]).any():
@@ -79,7 +103,8 @@ def _pls_path(X: Array, y: Array, w: Array, most: int) -> list[Fit]:
     return [data.restore(path[:, min(k, rank - 1)]) for k in range(most)]
 
 
-def _fit_pls(count: Any, cv: Any, X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:
+def _fit_pls(count: Any, cv: Any, data: ModelData) -> Fit:
+    X, y, w, groups = data.X, data.y, data.frequencies, data.groups
     every = np.arange(min(X.shape[1], MOST_PLS_COMPONENTS)) + 1
     counts = every if isinstance(count, str) else np.unique(count)
     errors = np.zeros(len(counts))
@@ -95,13 +120,13 @@ def _fit_pls(count: Any, cv: Any, X: Array, y: Array, w: Array, groups: Indices 
     return fit
 
 
-def _fit_huber(epsilon: float, X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:
+def _fit_huber(epsilon: float, given: ModelData) -> Fit:
     from sklearn.linear_model import HuberRegressor
 
-    data = _Standardised(X, y, w)
+    data = _Standardized(given)
     variances, axes = principal_axes(data.Z, data.w)
     if not (data.y.any() and len(variances)):
-        return data.restore(np.zeros(X.shape[1]), 0.0)
+        return data.restore(np.zeros(len(axes)), 0.0)
     # Its quasi-Newton solver stalls on collinear columns, so it gets uncorrelated ones.
     whiten = axes / np.sqrt(variances)
     model = HuberRegressor(epsilon=epsilon, alpha=0.0, max_iter=1000, tol=1e-7)

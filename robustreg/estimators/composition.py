@@ -1,7 +1,7 @@
 """A model as features x loss. Scaling, tuning and fitting are written once for all of them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import product
 from numbers import Integral
@@ -9,16 +9,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from robustreg.data.folds import merge_rows
+from robustreg.data.model import ModelData
 from robustreg.estimators import tuning
-from robustreg.estimators.base import Fit, Fitter, Regressor
-from robustreg.estimators.folds import CV, merge_rows
-from robustreg.estimators.parameters import BOOLEAN, NONE, Rule, is_list, number
-from robustreg.estimators.scaling import Units, standardise
-from robustreg.solvers.arrays import Array, Indices
+from robustreg.estimators.base import Regressor
+from robustreg.estimators.parameters import BOOLEAN, CV, NONE, Rule, is_list, number
+from robustreg.fits import Fit, Fitter
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.scaling import Units, standardize
+from robustreg.numerics.weighted import scale_about_median
+from robustreg.solvers.kernels import KernelSpace
 from robustreg.solvers.losses import Grid, Loss, Path, reined
 from robustreg.solvers.peaks import peak_scale
 from robustreg.solvers.spaces import Space
-from robustreg.solvers.weighted import scale_about_median
 
 Choices = Mapping[str, list[Any]]
 Tuned = tuple[dict[str, Any], dict[str, Array]]  # the best setting, and the table of all
@@ -104,9 +107,8 @@ class Composed(Regressor):
         """By default, the most rows to tune on and the rows beyond which one fold is enough."""
         return 20_000, 500_000 // p
 
-    def _describe(self, space: Space, units: Units, w: Array) -> dict[str, Any]:
-        """Attributes of a fit that are particular to its features."""
-        return {}
+    def _describe(self, fit: Fit, space: Space, units: Units, w: Array) -> None:
+        """Give the fit the parts that are particular to its features."""
 
     def _solve(
         self, loss: Loss, X: Array, y: Array, w: Array, choices: Choices
@@ -144,13 +146,13 @@ class _Plan:
         grid = self._grid(1.0, 1.0)
         return grid, self.model._loss(grid)
 
-    def __call__(self, X: Array, y: Array, w: Array, groups: Indices | None = None) -> Fit:
-        fit = self._tuned(X, y, w, groups, self.model._choices(X, w))
-        finer = self.model._finer(X, y, w, fit)
-        return self._tuned(X, y, w, groups, finer) if finer else fit
+    def __call__(self, data: ModelData) -> Fit:
+        fit = self._tuned(data, self.model._choices(data.X, data.frequencies))
+        finer = self.model._finer(data.X, data.y, data.frequencies, fit)
+        return self._tuned(data, finer) if finer else fit
 
-    def _tuned(self, X: Array, y: Array, w: Array, groups: Indices | None, choices: Choices) -> Fit:
-        model, crowding = self.model, 1.0
+    def _tuned(self, data: ModelData, choices: Choices) -> Fit:
+        model, crowding, X, y, w = self.model, 1.0, data.X, data.y, data.frequencies
         if self.automatic:
             y_scale = 1.0 if model.standardize else scale_about_median(y, w) or 1.0
             grid = self._grid(y_scale, crowding := model._crowding(X, w))
@@ -159,18 +161,18 @@ class _Plan:
             grid, loss = self.given
         if model.standardize and loss.resistant:
             y = reined(y, w)
-        results = {}
+        table = None
         if max([*map(len, choices.values()), *map(len, grid.values())]) > 1:
             costly = crowding > 10 and w.sum() > 200 and not loss.exact_leave_one_out
-            tune = partial(self._tune, X, y, w, groups, choices)
-            params, results["cv_results"] = self._stepwise(tune, grid) if costly else tune(grid)
+            tune = partial(self._tune, replace(data, y=y), choices)
+            params, table = self._stepwise(tune, grid) if costly else tune(grid)
             choices = {name: [params[name]] for name in choices}
             grid = {name: np.array([params[name]]) for name in grid}
             loss = model._loss(grid)
         fit = self._fit(X, y, w, choices, loss)
         fit.params = {name: values[0] for name, values in choices.items()}
         fit.params |= {name: values.item() for name, values in grid.items()}
-        fit.extras |= results
+        fit.cv_results = table
         return fit
 
     def _stepwise(self, tune: Callable[[Grid], Tuned], grid: Grid) -> Tuned:
@@ -188,21 +190,19 @@ class _Plan:
                         return params, table
         return tune(grid)
 
-    def _tune(
-        self, X: Array, y: Array, w: Array, groups: Indices | None, choices: Choices, grid: Grid
-    ) -> Tuned:
+    def _tune(self, data: ModelData, choices: Choices, grid: Grid) -> Tuned:
         options = {**choices, **{name: values.tolist() for name, values in grid.items()}}
         shape, loss = [len(values) for values in options.values()], self.model._loss(grid)
-        score, best = self._search(X, y, w, groups, choices, loss, int(np.prod(shape)))
+        score, best = self._search(data, choices, loss, int(np.prod(shape)))
         places = dict(zip(options, np.indices(shape).reshape(len(shape), -1), strict=True))
         searched = [name for name, values in options.items() if len(values) > 1]
         table = {name: np.array(options[name])[places[name]] for name in searched}
         params = {name: options[name][places[name][best]] for name in options}
         return params, {**table, "score": score}
 
-    def _standardise(self, X: Array, y: Array, w: Array, loss: Loss) -> tuple[Units, Array, Array]:
+    def _standardize(self, X: Array, y: Array, w: Array, loss: Loss) -> tuple[Units, Array, Array]:
         model = self.model
-        units, X, y = standardise(X, y, w, model.standardize, model._centres(loss))
+        units, X, y = standardize(X, y, w, model.standardize, model._centres(loss))
         if model.standardize and not model._is_linear():
             factor = peak_scale(X, y)
             units.y_scale *= factor
@@ -216,37 +216,33 @@ class _Plan:
             X, y = X[rows], y[rows]
         elif not w.all():
             X, y, w = X[w > 0], y[w > 0], w[w > 0]
-        units, X, y = self._standardise(X, y, w, loss)
+        units, X, y = self._standardize(X, y, w, loss)
         space, path = model._solve(loss, X, y, w, choices)
-        fit = units.restore(space, path)
-        fit.extras = path.extras | model._describe(space, units, w)
-        if "scale" in fit.extras:
-            fit.extras["scale"] *= units.y_scale
+        fit = _restore(units, space, path)
+        fit.quantile, fit.objective_history = loss.level, path.history
+        model._describe(fit, space, units, w)
+        if path.scale is not None:
+            fit.scale = path.scale * units.y_scale
         if path.half_width is not None:
-            fit.extras["half_width"] = units.restore(space, path.half_width, centred=False)
+            fit.half_width = _restore(units, space, path.half_width, centred=False)
         return fit
 
     def _search(
-        self, X: Array, y: Array, w: Array, groups: Indices | None,
-        choices: Choices, loss: Loss, size: int,
-    ) -> tuple[Array, int]:  # fmt: skip
+        self, data: ModelData, choices: Choices, loss: Loss, size: int
+    ) -> tuple[Array, int]:
         """The score of each of the `size` settings, and the position of the best."""
         cv, patience = self.cv, None
         if cv is None:
-            most, ample = self.model._effort(X.shape[1])
-            rows, w = tuning.thin(X, y, w, groups, most)
-            X, y, groups = X[rows], y[rows], None if groups is None else groups[rows]
-            cv, loss.rough = tuning.FOLDS, True
-            patience = max(min(tuning.FOLDS * ample // len(rows), tuning.FOLDS), 1)
-        one_out = (self.cv is None and groups is None) or type(cv).__name__ == "LeaveOneOut"
+            most, ample = self.model._effort(data.X.shape[1])
+            data, cv, loss.rough = tuning.thin(data, most), tuning.FOLDS, True
+            patience = max(min(tuning.FOLDS * ample // len(data.y), tuning.FOLDS), 1)
+        one_out = (self.cv is None and data.groups is None) or type(cv).__name__ == "LeaveOneOut"
         held_out: tuple[Array, Array] | None
-        if one_out and loss.exact_leave_one_out and len(y) > 1:
-            held_out = self._leave_one_out(X, y, w, choices, loss)
+        if one_out and loss.exact_leave_one_out and len(data.y) > 1:
+            held_out = self._leave_one_out(data, choices, loss)
         else:
             predict = partial(self._predict, choices, loss, size)
-            held_out = tuning.held_out_residuals(
-                predict, X, y, w, cv, groups, self.model.n_jobs, patience
-            )
+            held_out = tuning.held_out_residuals(predict, data, cv, self.model.n_jobs, patience)
         if held_out is None:  # all rows are the same, and so are all fits
             return np.zeros(size), 0
         score = tuning.scores(*held_out, loss.level)
@@ -255,7 +251,7 @@ class _Plan:
     def _predict(
         self, choices: Choices, loss: Loss, size: int, X: Array, y: Array, w: Array, new: Array
     ) -> Array:
-        units, X, y = self._standardise(X, y, w, loss)
+        units, X, y = self._standardize(X, y, w, loss)
         n_spaces = len(list(product(*choices.values())))
         predictions = np.full((n_spaces, size // n_spaces, len(new)), np.nan)
         new, previous = units.of_x(new), None
@@ -268,11 +264,29 @@ class _Plan:
             previous = space
         return predictions.reshape(size, -1) * units.y_scale + units.y_centre
 
-    def _leave_one_out(
-        self, X: Array, y: Array, w: Array, choices: Choices, loss: Loss
-    ) -> tuple[Array, Array]:
-        rows, w = merge_rows(X, y, w)
-        units, X, y = standardise(X[rows], y[rows], w, self.model.standardize, False)
+    def _leave_one_out(self, data: ModelData, choices: Choices, loss: Loss) -> tuple[Array, Array]:
+        rows, w = merge_rows(data.X, data.y, data.frequencies)
+        units, X, y = standardize(data.X[rows], data.y[rows], w, self.model.standardize, False)
         spaces = self.model._spaces(X, y, w, choices)
         parts = [loss.leave_one_out(space, y, w) for space in spaces if isinstance(space, Space)]
         return np.vstack(parts) * units.y_scale, w
+
+
+@dataclass(slots=True)
+class _Curve:
+    units: Units
+    function: Callable[[Array], Array]
+
+    def __call__(self, X: Array) -> Array:
+        return self.function(self.units.of_x(X))
+
+
+def _restore(units: Units, space: Space, path: Path, centred: bool = True) -> Fit:
+    """The path's only function, in the units of the data. A difference is not `centred`."""
+    x = path.coef[0] * units.y_scale
+    intercept = float(path.intercept[0]) * units.y_scale + centred * units.y_centre
+    if isinstance(space, KernelSpace):
+        curve = _Curve(units, space.function(x))
+        return Fit(None, intercept, path.steps, path.converged, curve=curve)
+    coef = (x if space.axes is None else space.axes @ x) / units.x_scale
+    return Fit(coef, intercept - float(units.x_mean @ coef), path.steps, path.converged)

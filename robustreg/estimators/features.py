@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from robustreg.estimators.base import Fit
 from robustreg.estimators.composition import Choices, Composed, as_list, is_auto
 from robustreg.estimators.parameters import (
     BOOLEAN,
@@ -20,11 +19,13 @@ from robustreg.estimators.parameters import (
     one_of,
     tunable,
 )
-from robustreg.estimators.scaling import Units
+from robustreg.fits import Fit, KernelRank, Reduction
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.linalg import column_variances, covariance, principal_axes, spectrum
+from robustreg.numerics.scaling import Units
+from robustreg.numerics.weighted import scale_about_median
 from robustreg.reduction.bases import BASES, make_basis
 from robustreg.reduction.fitted import STRUCTURES, fitted_axes, ridge_axes
-from robustreg.reduction.principal import column_variances, covariance, principal_axes, spectrum
-from robustreg.solvers.arrays import Array
 from robustreg.solvers.kernels import (
     KERNELS,
     Kernel,
@@ -37,7 +38,6 @@ from robustreg.solvers.kernels import (
 from robustreg.solvers.losses import Loss, Path, Pinball, Tube
 from robustreg.solvers.resistant import resistant_weights
 from robustreg.solvers.spaces import Space
-from robustreg.solvers.weighted import scale_about_median
 
 _MOST_COMPONENTS = 200  # that "auto" tries
 _MOST_REFINED = 50_000  # rows; with more, a narrow kernel needs a higher rank than it gets
@@ -140,16 +140,15 @@ class KernelFeatures(Composed):
     def _effort(self, p: int) -> tuple[int, int]:
         return super()._effort(p) if self.kernel == "linear" else (1200, 500)
 
-    def _describe(self, space: Space, units: Units, w: Array) -> dict[str, Any]:
-        if not isinstance(space, KernelSpace):
-            return {}
-        return {"rank": len(space.centres), "kernel_error": space.error}
+    def _describe(self, fit: Fit, space: Space, units: Units, w: Array) -> None:
+        if isinstance(space, KernelSpace):
+            fit.kernel = KernelRank(len(space.centres), space.error)
 
     def adopt(self, fit: Fit) -> Self:
-        if self.max_rank is None and fit.extras.get("kernel_error", 0) > 0.05:
+        if self.max_rank is None and fit.kernel and fit.kernel.kernel_error > 0.05:
             warnings.warn(
-                f"To save memory the kernel was cut to rank {fit.extras['rank']}, which misses "
-                f"{fit.extras['kernel_error']:.0%} of its trace. Raise max_rank for a closer fit.",
+                f"To save memory the kernel was cut to rank {fit.kernel.rank}, which misses "
+                f"{fit.kernel.kernel_error:.0%} of its trace. Raise max_rank for a closer fit.",
                 ApproximationWarning,
                 stacklevel=3,
             )
@@ -161,6 +160,7 @@ class PrincipalFeatures(Composed):
     n_components: Any = "auto"
 
     _rules = {"n_components": tunable(COUNT | FRACTION)}
+    _uses_y = False  # components that are fitted to y may use up all of X
 
     def _most_components(self, X: Array, w: Array) -> int:
         return min(X.shape[1], _MOST_COMPONENTS, max(int(w.sum()) - 1, 1))
@@ -184,15 +184,12 @@ class PrincipalFeatures(Composed):
     ) -> Iterator[Space | Exception]:
         return _nested(X, *principal_axes(X, w), choices["n_components"])
 
-    def _describe(self, space: Space, units: Units, w: Array) -> dict[str, Any]:
+    def _describe(self, fit: Fit, space: Space, units: Units, w: Array) -> None:
         assert space.axes is not None
-        return {
-            "n_components": len(space.M),
-            "components": space.axes.T,
-            "score_covariance": covariance(space.M.T, w),
-            "x_mean": units.x_mean,
-            "x_scale": units.x_scale,
-        }
+        count, spread = len(space.M), covariance(space.M.T, w)
+        fit.reduction = Reduction(count, space.axes.T, spread, units.x_mean, units.x_scale)
+        if count and not self._uses_y:
+            fit.most_edf = 1.0 + count
 
 
 def _count(values: Array, size: float) -> int:
@@ -226,6 +223,7 @@ class FittedFeatures(PrincipalFeatures):
         "n_slices": COUNT,
         "reweight": BOOLEAN,
     }
+    _uses_y = True
 
     def _most_components(self, X: Array, w: Array) -> int:
         return min(X.shape[1], self.degree if self.basis == "poly" else 4)

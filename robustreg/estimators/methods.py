@@ -1,8 +1,7 @@
 """One form for everything that users may pass as a method: a name, an estimator or a function."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -11,9 +10,12 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 import robustreg
-from robustreg.estimators.base import Fit, Fitter
+from robustreg.data.folds import repeated_rows
+from robustreg.data.model import ModelData
 from robustreg.estimators.baselines import OLS, PLS, Huber, Ridge
-from robustreg.solvers.arrays import Array, Indices
+from robustreg.fits import Fit, Fitter
+from robustreg.numerics.arrays import Array
+from robustreg.report.wording import suggestion
 
 _BASELINES = {"ols": OLS, "ridge": Ridge, "pls": PLS, "huber": Huber}
 _CLASSES = {
@@ -50,18 +52,11 @@ class Method:
         return Method(self.name, clone(self.model).set_params(screen=False))
 
 
-def suggestion(word: object, choices: Iterable[str]) -> str:
-    """The end of an error message about a misspelt name; empty if no choice is close."""
-    by_lower = {choice.lower(): choice for choice in choices}
-    close = get_close_matches(str(word).lower(), by_lower, n=1)
-    return f" Did you mean {by_lower[close[0]]!r}?" if close else ""
-
-
 def resolve(method: Any, /, **parameters: Any) -> Method:
     """Turn a name, a scikit-learn regressor or a function into a `Method`.
 
     A function takes (X, y) and returns a mapping with `coef` and, if it likes, `intercept`; its
-    other entries go to `Fit.extras`. Keyword `parameters` are set on a copy of the method.
+    other entries go to `Fit.recorded`. Keyword `parameters` are set on a copy of the method.
     """
     if isinstance(method, Method):
         return Method(method.name, resolve(method.model, **parameters).model)
@@ -119,31 +114,22 @@ def _class_named(name: str) -> type:
     return _BASELINES.get(key) or getattr(robustreg, _CLASSES[key])
 
 
-def repeated_rows(w: Array) -> Indices:
-    counts = w.astype(np.intp)
-    if (counts != w).any():
-        raise ValueError(
-            "This method takes no sample_weight, so rows are repeated instead, and the weights "
-            "must be whole numbers."
-        )
-    return np.repeat(np.arange(len(w)), counts)
-
-
-def _fit_function(
-    function: Callable[..., Any], X: Array, y: Array, w: Array, groups: Indices | None
-) -> Fit:
-    rows = repeated_rows(w)
-    answer = function(X[rows], y[rows])
+def _fit_function(function: Callable[..., Any], data: ModelData) -> Fit:
+    X, rows = data.X, repeated_rows(data.frequencies)
+    answer = function(X[rows], data.y[rows])
     if not isinstance(answer, Mapping) or "coef" not in answer:
         raise TypeError("A function used as a method must return a mapping with the key 'coef'.")
-    extras = dict(answer)
-    coef = np.array(extras.pop("coef"), dtype=np.float64).ravel()
+    rest = dict(answer)
+    coef = np.array(rest.pop("coef"), dtype=np.float64).ravel()
     if len(coef) != X.shape[1]:
         raise ValueError(f"The function returned {len(coef)} slopes for {X.shape[1]} columns.")
-    return Fit(coef, float(np.squeeze(extras.pop("intercept", 0.0))), extras=extras)
+    intercept = float(np.squeeze(rest.pop("intercept", 0.0)))
+    known = {key: rest.pop(key) for key in ("n_iter", "converged", "lower", "upper") if key in rest}
+    return Fit(coef, intercept, recorded=rest, **known)
 
 
-def _fit_foreign(estimator: Any, X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:
+def _fit_foreign(estimator: Any, data: ModelData) -> Fit:
+    X, y, w = data.X, data.y, data.frequencies
     model, rows, options = clone(estimator, safe=False), np.flatnonzero(w), {}
     if (w[rows] != 1).any():
         if has_fit_parameter(model, "sample_weight"):

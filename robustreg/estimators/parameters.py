@@ -1,7 +1,7 @@
 """Legal parameter values, stated as data."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -59,3 +59,9 @@ def check_values(owner: str, values: Mapping[str, Any], rules: Mapping[str, Rule
     for name, value in values.items():
         if name in rules and not rules[name].accepts(value):
             raise ValueError(f"{owner}: {name} must be {rules[name].words}; got {value!r}.")
+
+
+CV = number("a number of folds >= 2", lambda v: isinstance(v, Integral) and int(v) >= 2) | Rule(
+    "a scikit-learn splitter or a list of (train, test) rows",
+    lambda v: not isinstance(v, str) and (hasattr(v, "split") or isinstance(v, Iterable)),
+)

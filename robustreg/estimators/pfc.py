@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,19 +11,17 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
+from robustreg.data.validation import check_new_data, check_training_data
 from robustreg.estimators import parameters as rules
-from robustreg.estimators.pfc_tables import dimension_table, screening_table, structure_table
-from robustreg.estimators.scaling import standardise
-from robustreg.estimators.validation import check_new_data, check_training_data
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.linalg import orient, row_blocks
+from robustreg.numerics.scaling import standardize
+from robustreg.plots.reduction import plot_reduction
 from robustreg.reduction.bases import BASES, make_basis
+from robustreg.reduction.criteria import dimension_table, screening_table, structure_table
 from robustreg.reduction.fitted import STRUCTURES, InverseRegression, Solution
-from robustreg.reduction.principal import orient, row_blocks
-from robustreg.report.reduction import plot_reduction
+from robustreg.report.style import Figure
 from robustreg.report.summary import Summary
-from robustreg.solvers.arrays import Array
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _CRITERIA = rules.one_of("auto", "aic", "bic", "lrt")
 _RULES = {
@@ -109,7 +107,7 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         F = check_array(self.basis(y.copy()), dtype=np.float64, ensure_2d=False, input_name="basis")
         if len(F) != len(y):
             raise ValueError(f"The basis function returned {len(F)} rows for {len(y)} values of y.")
-        return standardise(F.reshape(len(y), -1), y, w, scale=True, centre=True)[1]
+        return standardize(F.reshape(len(y), -1), y, w, scale=True, centre=True)[1]
 
     def _regress(self, X: Any, y: Any, sample_weight: Any) -> InverseRegression:
         rules.check_values("PFC", vars(self), _RULES)
@@ -122,7 +120,7 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise ValueError("y holds text. Pass numbers, or use basis='categ' for labels.")
         X, self._y, self._w = check_training_data(self, X, y, sample_weight)
         self._y, self._w = self._y.copy(), self._w.copy()
-        units, Xc, _ = standardise(X, self._y, self._w, self.standardize, centre=True)
+        units, Xc, _ = standardize(X, self._y, self._w, self.standardize, centre=True)
         self.mean_, self.scale_ = units.x_mean, np.nan_to_num(units.x_scale, posinf=1.0)
         self.basis_ = self._make_basis(self._y, self._w)
         return InverseRegression(Xc, self.basis_, self._w)
@@ -266,7 +264,7 @@ class PFC(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         )
         return Summary("Principal fitted components", facts, tables, [note])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The first four scores against y or, for labels, against each other; then the criteria."""
         check_is_fitted(self, "components_")
         rows = self._w > 0

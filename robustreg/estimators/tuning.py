@@ -1,16 +1,17 @@
 """The one tuning mechanism: cross-validation with an outlier-resistant score."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from robustreg.estimators.folds import Split, make_folds, merge_rows
+from robustreg.data.folds import Split, make_folds, merge_rows
+from robustreg.data.model import ModelData
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.weighted import evenly, mad
 from robustreg.parallel import run_tasks
 from robustreg.report.progress import track
-from robustreg.solvers.arrays import Array, Indices
-from robustreg.solvers.weighted import mad
 
 FOLDS = 5
 _TIE = 1e-5  # scores this close, relatively, are equal, and the earlier setting wins
@@ -45,45 +46,27 @@ def choose(score: Array, residuals: Array, w: Array) -> int:
     return int(np.argmax(score <= score[best] + _TIE * mad(residuals[best], w)))
 
 
-@dataclass
-class _Fold:
-    predict: Predictor
-    X: Array
-    y: Array
-    w: Array
-
-    def __call__(self, split: Split) -> Array:
-        train, test = split
-        return self.y[test] - self.predict(
-            self.X[train], self.y[train], self.w[train], self.X[test]
-        )
+def _residuals(predict: Predictor, data: ModelData, split: Split) -> Array:
+    train, test = data.take(split[0]), split[1]
+    return data.y[test] - predict(train.X, train.y, train.frequencies, data.X[test])
 
 
-def thin(X: Array, y: Array, w: Array, groups: Indices | None, most: int) -> tuple[Indices, Array]:
-    """At most `most` distinct rows, evenly spread over the order of y, and their weights."""
-    rows, merged = merge_rows(X, y, w, groups)
-    if len(rows) <= most:
-        return rows, merged
-    kept = ((np.arange(most) + 0.5) * len(rows) / most).astype(np.intp)
-    return rows[kept], merged[kept]
+def thin(data: ModelData, most: int) -> ModelData:
+    """At most `most` distinct rows, evenly spread over the order of y."""
+    rows, merged = merge_rows(data.X, data.y, data.frequencies, data.groups)
+    kept = evenly(len(rows), most)
+    return data.take(rows[kept]).counted(merged[kept])
 
 
 def held_out_residuals(
-    predict: Predictor,
-    X: Array,
-    y: Array,
-    w: Array,
-    cv: Any,
-    groups: Indices | None,
-    n_jobs: int | None,
-    patience: int | None = None,
+    predict: Predictor, data: ModelData, cv: Any, n_jobs: int | None, patience: int | None = None
 ) -> tuple[Array, Array] | None:
     """Residuals of every setting (rows) on the test rows of the first `patience` folds (columns),
     and the weights of those rows. None if there are too few distinct rows for any fold."""
-    w, splits = make_folds(X, y, w, cv, groups)
+    w, splits = make_folds(data.X, data.y, data.frequencies, cv, data.groups)
     if not splits:
         return None
     splits = splits[:patience]
-    folds = run_tasks(_Fold(predict, X, y, w), splits, n_jobs)
+    folds = run_tasks(partial(_residuals, predict, data.counted(w)), splits, n_jobs)
     residuals = np.hstack(list(track(folds, len(splits), "Tuning")))
     return residuals, np.concatenate([w[test] for _, test in splits])

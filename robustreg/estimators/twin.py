@@ -1,17 +1,18 @@
 """Twin SVRs, which fit a lower and an upper bound and predict their average."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from sklearn.utils.validation import check_is_fitted
 
+from robustreg.data.validation import check_new_data
 from robustreg.estimators.composition import Range
 from robustreg.estimators.docstrings import documented
 from robustreg.estimators.features import KernelFeatures
 from robustreg.estimators.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, tunable
 from robustreg.estimators.svr import RIDGE
-from robustreg.estimators.validation import check_new_data
-from robustreg.solvers.arrays import Array
+from robustreg.fits import Fit
+from robustreg.numerics.arrays import Array
 from robustreg.solvers.kernels import Kernel, KernelSpace, low_rank
 from robustreg.solvers.losses import Expectiles, Grid, Loss
 from robustreg.solvers.resistant import Reweighted
@@ -40,7 +41,7 @@ class _TwoBounds(KernelFeatures):
         """The lower and the upper function at the rows of X. They are not a prediction interval."""
         check_is_fitted(self, "fit_")
         X = check_new_data(self, X)
-        middle, half = self.fit_.predict(X), self.fit_.extras["half_width"].predict(X)
+        middle, half = self.fit_.predict(X), cast(Fit, self.fit_.half_width).predict(X)
         return middle - half, middle + half
 
 

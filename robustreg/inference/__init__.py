@@ -1,1 +1,1 @@
-"""Formulas, results, the bootstrap, comparisons and diagnostics."""
+"""Covariances, tests, prediction limits and the bootstrap."""

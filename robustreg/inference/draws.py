@@ -1,17 +1,16 @@
-"""The ways to resample a design: pairs, residuals, wild signs, and deletions for the jackknife."""
+"""The ways to resample: pairs, residuals, wild signs, and deletions for the jackknife."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustreg.estimators.methods import repeated_rows
-from robustreg.inference.design import Design
-from robustreg.inference.transforms import Coded
-from robustreg.inference.wald import Span
-from robustreg.solvers.arrays import Array, Indices, Mask
-
-Sample = tuple[Array, Array, Array, Indices | None]  # the arguments of a Fitter
+from robustreg.data.folds import repeated_rows
+from robustreg.data.frame import ModelFrame
+from robustreg.data.model import ModelData
+from robustreg.data.transforms import Coded
+from robustreg.numerics.arrays import Array, Indices, Mask
+from robustreg.numerics.scaling import Span
 
 RARE = 15  # a level with more rows than this is lost in under one draw in three million
 OUTLIER_CAP = 0.3
@@ -19,16 +18,16 @@ EXACT_JACKKNIFE = 100
 JACKKNIFE_BLOCKS = 50
 
 
-def rare_cells(design: Design, most: float = RARE) -> Iterator[tuple[str, Indices, int]]:
+def rare_cells(frame: ModelFrame, most: float = RARE) -> Iterator[tuple[str, Indices, int]]:
     """The term, the rows and the number of them needed, for each small level or cell.
 
     A numeric column that nearly always has one value, such as a 0/1 dummy, counts as a factor.
     """
-    w = design.w
-    for label, term in design.coding.variables.items():
-        values = [design.values[variable] for variable in term]
+    w = frame.data.frequencies
+    for label, term in frame.coding.variables.items():
+        values = [frame.values[variable] for variable in term]
         codes = [value.values.codes for value in values if isinstance(value, Coded)]
-        columns = design.X[:, design.terms[label]]
+        columns = frame.data.X[:, frame.coding.terms[label]]
         if codes:
             shape = [int(code.max()) + 1 for code in codes]
             cell = np.ravel_multi_index(codes, shape)
@@ -57,11 +56,11 @@ class Pairs:
     a draw misses gets one of its rows back. `size` rows are drawn, if fewer than all are wanted.
     """
 
-    def __init__(self, design: Design, flags: Mask, size: int | None = None) -> None:
-        self.X, self.y, self.w, self.groups = design.X, design.y, design.w, design.groups
+    def __init__(self, frame: ModelFrame, flags: Mask, size: int | None = None) -> None:
+        self.data, self.w, self.groups = frame.data, frame.data.frequencies, frame.data.groups
         self.flags = flags
         self.share = float(self.w @ flags / self.w.sum())
-        self.cells = [(rows, needed) for _, rows, needed in rare_cells(design)]
+        self.cells = [(rows, needed) for _, rows, needed in rare_cells(frame)]
         self.mass = self.w if self.groups is None else np.ones(self.groups.max() + 1)
         self.even = bool((self.mass == 1).all())
         self.size = size or round(self.mass.sum())
@@ -79,7 +78,7 @@ class Pairs:
             drawn = rng.multinomial(self.size, self.mass / self.mass.sum())
         return drawn.astype(np.float64) if self.groups is None else drawn[self.groups] * self.w
 
-    def __call__(self, rng: np.random.Generator) -> Sample:
+    def __call__(self, k: int, rng: np.random.Generator) -> ModelData:
         counts = self._counts(rng)
         while not _within_cap(counts[self.flags].sum() / counts.sum(), self.share):
             counts = self._counts(rng)
@@ -90,7 +89,7 @@ class Pairs:
                     counts[row] = 1
                 else:
                     counts += self.w * (self.groups == self.groups[row])
-        return self.X, self.y, counts, self.groups
+        return self.data.counted(counts)
 
 
 def _leverages(X: Array, edf: float) -> Array:
@@ -108,15 +107,15 @@ class FixedX:
     """
 
     def __init__(
-        self, design: Design, fitted: Array, flags: Mask, rejected: Mask, edf: float, wild: bool
+        self, data: ModelData, fitted: Array, flags: Mask, rejected: Mask, edf: float, wild: bool
     ) -> None:
-        if not wild and design.groups is not None:
+        if not wild and data.groups is not None:
             raise ValueError("The residual bootstrap ignores groups; use kind='pairs' or 'wild'.")
-        if (design.w % 1).any():
+        if (data.frequencies % 1).any():
             raise ValueError("Weights that are not whole numbers need kind='pairs'.")
-        rows = slice(None) if (design.w == 1).all() else repeated_rows(design.w)
-        self.X, self.y, self.wild = design.X[rows], design.y[rows], wild
-        self.groups = None if design.groups is None else design.groups[rows]
+        rows = repeated_rows(data.frequencies)
+        self.data, self.wild = data.take(rows).counted(np.ones(len(rows))), wild
+        self.X, self.y, self.groups = self.data.X, self.data.y, self.data.groups
         self.free = np.flatnonzero(~rejected[rows])
         self.fitted, self.flags = fitted[rows][self.free], flags[rows][self.free]
         if len(self.free) - edf < 1:
@@ -129,7 +128,7 @@ class FixedX:
         else:
             self.residuals *= np.sqrt(len(self.free) / (len(self.free) - edf))
 
-    def __call__(self, rng: np.random.Generator) -> Sample:
+    def __call__(self, k: int, rng: np.random.Generator) -> ModelData:
         n = len(self.free)
         if self.wild:
             unit = np.arange(n) if self.groups is None else self.groups[self.free]
@@ -141,7 +140,7 @@ class FixedX:
             noise = self.residuals[drawn]
         y = self.y.copy()
         y[self.free] = self.fitted + noise
-        return self.X, y, np.ones(len(y)), self.groups
+        return replace(self.data, y=y)
 
 
 @dataclass
@@ -152,20 +151,19 @@ class Jackknife:
     the acceleration divides out, so its estimate needs no more fits as the data grow.
     """
 
-    design: Design
+    data: ModelData
 
     def __post_init__(self) -> None:
-        groups = self.design.groups
-        self.mass = self.design.w if groups is None else np.ones(groups.max() + 1)
+        groups = self.data.groups
+        self.mass = self.data.frequencies if groups is None else np.ones(groups.max() + 1)
         self.exact = len(self.mass) <= EXACT_JACKKNIFE
         self.copies = np.ceil(self.mass)
         self.weights = self.copies if self.exact else np.ones(JACKKNIFE_BLOCKS)
 
-    def __call__(self, k: int, rng: np.random.Generator) -> Sample:
+    def __call__(self, k: int, rng: np.random.Generator) -> ModelData:
         if self.exact:
             deleted = np.arange(len(self.mass)) == k
         else:
             deleted = rng.binomial(self.copies.astype(np.int64), 1 / JACKKNIFE_BLOCKS)
-        left, design = 1 - deleted / self.copies, self.design
-        w = design.w * (left if design.groups is None else left[design.groups])
-        return design.X, design.y, w, design.groups
+        left, data = 1 - deleted / self.copies, self.data
+        return data.counted(data.frequencies * (left if data.groups is None else left[data.groups]))

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustreg.estimators.base import Fitter
-from robustreg.estimators.folds import CV, Split, make_folds
-from robustreg.estimators.parameters import check_values, is_list
-from robustreg.inference.design import Design
+from robustreg.data.folds import Split, make_folds
+from robustreg.data.frame import ModelFrame
+from robustreg.data.model import ModelData
+from robustreg.estimators.parameters import CV, check_values, is_list
+from robustreg.fits import Fitter
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.weighted import median, robust_scale
 from robustreg.report.progress import track
-from robustreg.solvers.arrays import Array
-from robustreg.solvers.weighted import median, robust_scale
 
 GROSS = 6.0  # scales beyond which a held-out residual is an outlier's, not a new response's
 
 
-def check_splits(design: Design, cv: object) -> None:
+def check_splits(frame: ModelFrame, cv: object) -> None:
     """Refuse splits by position where the positions no longer match the data's."""
-    if (is_list(cv) or isinstance(cv, Iterator)) and len(design.y) < len(design.labels):
+    if (is_list(cv) or isinstance(cv, Iterator)) and len(frame.positions) < len(frame.labels):
         raise ValueError(
             "cv lists positions of rows, but some rows were left out. Pass a splitter or groups."
         )
@@ -27,25 +28,23 @@ def check_splits(design: Design, cv: object) -> None:
 
 @dataclass(frozen=True)
 class Folds:
-    """Splits of a design's rows, and the weights to use with them."""
+    """Splits of the rows, and the weights to use with them."""
 
-    design: Design
+    data: ModelData
     w: Array
     splits: list[Split]
 
     @classmethod
-    def of(cls, design: Design, cv: object, enough: int | None = None) -> "Folds":
+    def of(cls, data: ModelData, cv: object, enough: int | None = None) -> "Folds":
         """The splits that `cv` gives, or only as many of them as hold out `enough` rows."""
         check_values("Cross-validation", {"cv": cv}, {"cv": CV})
-        check_splits(design, cv)
-        X, y, w = design.X, design.y, design.w
-        w, splits = make_folds(X, y, w, cv, design.groups)
+        w, splits = make_folds(data.X, data.y, data.frequencies, cv, data.groups)
         if not splits:
             raise ValueError("Cross-validation needs at least 2 distinct rows.")
         if enough:
             held = np.cumsum([len(test) for _, test in splits])
             splits = splits[: held.searchsorted(enough) + 1]
-        return cls(design, w, splits)
+        return cls(data, w, splits)
 
     @property
     def test_weights(self) -> Array:
@@ -53,18 +52,18 @@ class Folds:
 
     def residuals(self, fitter: Fitter, fold: int) -> Array:
         """The residuals of one fold's test rows under a fit to its training rows."""
-        (train, test), design = self.splits[fold], self.design
+        (train, test), data = self.splits[fold], self.data
         w = np.zeros(len(self.w))
         w[train] = self.w[train]
-        fit = fitter(design.X, design.y, w, design.groups)
-        return design.y[test] - fit.predict(design.X[test])
+        fit = fitter(data.counted(w))
+        return data.y[test] - fit.predict(data.X[test])
 
 
 class HeldOut:
     """The sizes of a method's held-out residuals, without those of gross outliers."""
 
-    def __init__(self, design: Design, fitter: Fitter) -> None:
-        folds = Folds.of(design, 10, enough=2000)
+    def __init__(self, data: ModelData, fitter: Fitter) -> None:
+        folds = Folds.of(data, 10, enough=2000)
         steps = track(range(len(folds.splits)), len(folds.splits), "Held-out residuals")
         residuals = np.concatenate([folds.residuals(fitter, fold) for fold in steps])
         w = folds.test_weights

@@ -1,22 +1,26 @@
 """Linear hypotheses about coefficients: reading them, and the outcome of a test."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
+from scipy.special import fdtrc
 
-from robustreg.estimators.methods import suggestion
-from robustreg.inference.design import Design
-from robustreg.inference.formula import NUMBER
-from robustreg.inference.wald import Errors, quadratic, reaching
+from robustreg.data.coding import Coding
+from robustreg.data.formula import NUMBER
+from robustreg.inference.errors import Errors
+from robustreg.numerics.arrays import Array
 from robustreg.report.summary import Reportable, Summary, jsonable
 from robustreg.report.tables import format_value
-from robustreg.solvers.arrays import Array
+from robustreg.report.wording import suggestion
+
+Terms = Mapping[str, slice]
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,47 +43,55 @@ class Test(Reportable):
         return jsonable(vars(self))
 
 
-def estimates(
-    values: Array, centre: Array, se: Array, errors: Errors, level: float, labels: Sequence[str]
-) -> pd.DataFrame:
-    """Estimates with their t tests and confidence intervals, which rest on `centre`."""
-    t = centre / np.where(se > 0, se, np.nan)
-    lower, upper = reaching(values, centre, errors.multiplier(level) * se)
-    table = {"estimate": values} | ({"unshrunk": centre} if errors.shrunk else {})
-    table |= {"se": se, "t": t, "pvalue": errors.pvalue(t * t), "lower": lower, "upper": upper}
-    return pd.DataFrame(table, index=labels)
-
-
 def wald_test(
-    hypothesis: Any, params: pd.Series, design: Design, errors: Errors, level: float
+    hypothesis: Any, names: list[str], terms: Terms, errors: Errors, level: float
 ) -> Test:
     """Test linear constraints jointly. Those that others imply count once."""
-    L, targets, labels = _constraints(hypothesis, list(params.index), design.terms)
+    L, targets, labels = _constraints(hypothesis, names, terms)
     if not L.any(axis=1).all():
         raise ValueError(f"{labels[L.any(axis=1).argmin()]!r} constrains no coefficient.")
-    gaps, se = L @ params.to_numpy() - targets, errors.se(L)
-    if np.isnan(se).any():
+    table = pd.DataFrame(errors.table(L, level, targets), labels)
+    if table["se"].hasnans:
         raise ValueError(
-            f"The data do not determine {labels[np.isnan(se).argmax()]!r}, because its columns "
+            f"The data do not determine {table['se'].isna().idxmax()!r}, because its columns "
             "are constant or exact combinations of others."
         )
-    A = errors.standardised(L)
-    size = np.linalg.norm(A, axis=1)
-    U, s, _ = np.linalg.svd(A / size[:, None], full_matrices=False)
-    U = U[:, s > 1e-12 * s[0]]
-    scaled = targets / size
+    C = errors.coordinates(L)
+    size = np.linalg.norm(C, axis=1)
+    U, s, _ = np.linalg.svd(C / size[:, None], full_matrices=False)
+    U, scaled = U[:, s > 1e-12 * s[0]], targets / size
     if np.linalg.norm(scaled - U @ (U.T @ scaled)) > 1e-8 * np.linalg.norm(scaled):
         raise ValueError("The constraints contradict each other.")
     mix, df = U.T / size, U.shape[1]
-    centre = errors.tested(L, gaps)
-    F = quadratic(mix @ centre, mix @ A @ errors.matrix @ (mix @ A).T) / df
-    table = estimates(gaps, centre, se, errors, level, labels)
-    return Test(F, (df, float(errors.df)), float(errors.pvalue(F, df)), table)
+    F = errors.wald(mix @ L, mix @ targets) / df
+    return Test(F, (df, float(errors.df)), float(fdtrc(df, errors.df, F)), table)
 
 
-def _constraints(
-    hypothesis: Any, names: list[str], terms: Mapping[str, slice]
-) -> tuple[Array, Array, list[str]]:
+def anova(coding: Coding, errors: Errors, sequential: bool) -> pd.DataFrame:
+    """Each term, tested on top of the earlier ones or of all those that do not contain it."""
+    columns = {label: range(part.start, part.stop) for label, part in coding.terms.items()}
+    sets, p = {label: set(term) for label, term in coding.variables.items()}, len(coding.names)
+    wider, tests = [label for label in sets if len(sets[label]) > 1], []
+
+    @cache
+    def joint(*chosen: int) -> Array:
+        at = np.array(chosen, dtype=np.intp)
+        rows = errors.span.combinations(at) if errors.span else np.eye(len(at))
+        L = np.zeros((len(rows), p + 1))
+        L[:, at + 1] = rows
+        return np.array([errors.wald(L), len(L)])
+
+    for label, own in columns.items():
+        above = [j for other in wider if sets[label] < sets[other] for j in columns[other]]
+        above = list(range(own.stop, p)) if sequential else above
+        tests.append(joint(*own, *above) - joint(*above))
+    statistic, df = np.transpose(tests)
+    F = np.maximum(statistic, 0) / np.where(df > 0, df, np.nan)
+    table = {"df": df.astype(int), "F": F, "pvalue": fdtrc(df, errors.df, F)}
+    return pd.DataFrame(table, index=list(columns))
+
+
+def _constraints(hypothesis: Any, names: list[str], terms: Terms) -> tuple[Array, Array, list[str]]:
     """L, c and labels for L params = c."""
     if isinstance(hypothesis, str):
         hypothesis = [hypothesis]
@@ -97,7 +109,7 @@ def _constraints(
     return L, np.zeros(len(L)), [f"contrast {k + 1}" for k in range(len(L))]
 
 
-def _equations(text: str, names: list[str], terms: Mapping[str, slice]) -> list[list[int | str]]:
+def _equations(text: str, names: list[str], terms: Terms) -> list[list[int | str]]:
     """Each equation as signs, numbers and positions of coefficients."""
     whole = {label: range(part.start + 1, part.stop + 1) for label, part in terms.items()}
     known: dict[str, Any] = whole | {name: k for k, name in enumerate(names)}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robustreg.solvers.arrays import Array
+from robustreg.numerics.arrays import Array
 
 BASES = ("poly", "fourier", "categ", "pcont", "pdisc")
 MAX_CATEGORIES = 500

@@ -8,7 +8,7 @@ R'R equal to them, which keeps small eigenvalues accurate.
 import numpy as np
 from scipy.linalg import lapack
 
-from robustreg.solvers.arrays import Array
+from robustreg.numerics.arrays import Array
 
 Roots = tuple[Array, Array]
 

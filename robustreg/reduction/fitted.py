@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.linalg import NULL, column_variances, likeliest_ridge, orient, spectrum, svd
 from robustreg.reduction.envelope import envelope
-from robustreg.reduction.principal import NULL, column_variances, orient, spectrum, svd
-from robustreg.solvers.arrays import Array
-from robustreg.solvers.evidence import likeliest_ridge
 
 STRUCTURES = ("iso", "aniso", "unstr", "unstr2")
 

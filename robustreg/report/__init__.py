@@ -1,1 +1,1 @@
-"""Tables, plots and progress bars, made from plain arrays and frames."""
+"""Tables, summaries, progress and the house style."""

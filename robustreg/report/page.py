@@ -4,12 +4,9 @@ import base64
 import html
 import io
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from robustreg.report.style import Figure
 from robustreg.report.summary import Summary
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en">
@@ -32,7 +29,7 @@ img { max-width: 100% }
 </style>"""
 
 
-def _image(figure: "Figure") -> str:
+def _image(figure: Figure) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
     titles = "; ".join(filter(None, (panel.get_title() for panel in figure.axes))) or "Figure"
@@ -40,7 +37,7 @@ def _image(figure: "Figure") -> str:
     return f'<img alt="{html.escape(titles)}" src="data:image/png;base64,{source}">'
 
 
-def page(sections: Sequence[Summary], figures: Sequence["Figure"]) -> str:
+def page(sections: Sequence[Summary], figures: Sequence[Figure]) -> str:
     """The first section, the figures, then the other sections."""
     first, *rest = (section.to_html() for section in sections)
     title = f"<title>{html.escape(sections[0].title)}</title>"

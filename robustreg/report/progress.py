@@ -1,16 +1,19 @@
-"""A progress bar that appears only for slow work that someone is watching."""
+"""A progress bar and a clock that appear only for slow work that someone is watching."""
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
 
 from robustreg.parallel import in_worker
 
 Item = TypeVar("Item")
 
 DELAY = 1.5  # seconds of work before the bar appears
-_showing = threading.Lock()
+_showing, _ticking = threading.Lock(), threading.Lock()
 
 
 def _watched() -> bool:
@@ -50,24 +53,44 @@ def _draw(count: Callable[[], int], total: int, description: str, done: threadin
     print("\r" + " " * (console.width - 1) + "\r", end="", file=stream, flush=True)
 
 
-def track(iterable: Iterable[Item], total: int, description: str) -> Iterator[Item]:
-    """Yield the items, showing the share done and the time left on stderr.
+def _tick(description: str, done: threading.Event) -> None:
+    start, line = time.monotonic(), ""
+    done.wait(DELAY)
+    while not done.is_set():
+        if not _showing.locked():  # a bar says more than a clock
+            line = f"{description}: {time.monotonic() - start:.0f} s"
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+        done.wait(0.25)
+    if line:
+        print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)
 
-    Nothing is shown for quick work, when stderr is redirected, in a worker or under another bar.
-    """
-    if in_worker() or not _watched() or not _showing.acquire(blocking=False):
-        yield from iterable
+
+@contextmanager
+def _painted(lock: Any, paint: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Paint from a thread, unless stderr is redirected, this is a worker or the lock is held."""
+    if in_worker() or not _watched() or not lock.acquire(blocking=False):
+        yield
         return
-    count, done = 0, threading.Event()
-    painter = threading.Thread(
-        target=_draw, args=(lambda: count, total, description, done), daemon=True
-    )
+    done = threading.Event()
+    painter = threading.Thread(target=paint, args=(done,), daemon=True)
     try:
         painter.start()
+        yield
+    finally:
+        done.set()
+        lock.release()
+        painter.join()
+
+
+def elapsed(description: str) -> Any:
+    """A context or decorator that shows the seconds spent on work with no steps to count."""
+    return _painted(_ticking, partial(_tick, description))
+
+
+def track(iterable: Iterable[Item], total: int, description: str) -> Iterator[Item]:
+    """Yield the items, showing the share done and the time left on stderr."""
+    count = 0
+    with _painted(_showing, partial(_draw, lambda: count, total, description)):
         for item in iterable:
             yield item
             count += 1
-    finally:
-        done.set()
-        _showing.release()
-        painter.join()

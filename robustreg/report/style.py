@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+else:
+    Figure = Any  # for annotations, without loading matplotlib
 
 # Okabe and Ito's palette: blue, vermilion, green, orange, purple, sky blue, black, yellow.
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000", "#F0E442")
@@ -13,7 +15,7 @@ GREY = "#767676"
 
 def new_figure(
     nrows: int = 1, ncols: int = 1, figsize: tuple[float, float] | None = None, **options: Any
-) -> tuple["Figure", Any]:
+) -> tuple[Figure, Any]:
     """A figure and its axes, as from `pyplot.subplots`, to which `options` belong."""
     from robustreg.report.canvas import ReportFigure
 

@@ -105,12 +105,8 @@ class _Run:
     def __init__(
         self, design: Design, methods: Any, replications: int, seed: int, measures: Measures
     ) -> None:
-        self.design, self.replications, self.seed, self.measures = (
-            design,
-            replications,
-            seed,
-            measures,
-        )
+        self.design, self.replications = design, replications
+        self.seed, self.measures = seed, measures
         for name in set(design.factors) & (RESERVED | measures.custom.keys()):
             raise ValueError(f"The factor {name!r} has the name of a result column; rename it.")
         self.methods = _methods_by_scenario(methods, design.scenarios)

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustreg.estimators.base import Fit
-from robustreg.estimators.baselines import OLS
-from robustreg.estimators.methods import suggestion
+from robustreg.data.model import ModelData
+from robustreg.estimators.methods import Method
+from robustreg.fits import Fit
+from robustreg.inference.analysis import Analysis
+from robustreg.numerics.arrays import Array
 from robustreg.report.tables import format_value
+from robustreg.report.wording import suggestion
 from robustreg.simulation.designs.base import Draw
 from robustreg.simulation.rows import Rows
 from robustreg.simulation.seeds import is_ours
-from robustreg.solvers.arrays import Array
 
 # In the order of the tables' columns.
 PER_FIT = ("mse", "mae", "bias", "intercept_mse", "rmse", "coverage", "interval_width")
@@ -58,16 +60,18 @@ class Measures:
                 custom[str(name)] = measure
         return cls(custom, level if any(one == "coverage" for _, one in pairs) else None)
 
-    def bounds(self, fit: Fit, draw: Draw, w: Array, model: Any) -> Array | None:
+    def bounds(self, fit: Fit, draw: Draw, data: ModelData, method: Method) -> Array | None:
         """Lower and upper limits, 2 x (p + 1), intercept first; None if the method has none."""
-        if is_ours(model):
-            if self.level is None or fit.coef is None or draw.coef is None:
+        if fit.lower is None and fit.upper is None:
+            if self.level is None or draw.coef is None or not is_ours(method.model):
                 return None
-            return _own_bounds(model, fit, draw, w, self.level)
-        if "lower" not in fit.extras and "upper" not in fit.extras:
-            return None
+            analysis = Analysis(data, method, fit)
+            if analysis.why_no_errors:
+                return None
+            table = analysis.errors.coefficients(self.level)
+            return np.array([table["lower"], table["upper"]])
         p = draw.X.shape[1]
-        limits = [np.ravel(fit.extras.get(side, ())) for side in ("lower", "upper")]
+        limits = [np.ravel(() if side is None else side) for side in (fit.lower, fit.upper)]
         if len(limits[0]) != len(limits[1]) or len(limits[0]) not in (p, p + 1):
             raise ValueError(
                 f"lower and upper must each hold {p} limits, or the intercept's first."
@@ -75,21 +79,6 @@ class Measures:
         bounds = np.full((2, p + 1), np.nan)
         bounds[:, -len(limits[0]) :] = limits
         return bounds
-
-
-def _own_bounds(model: Any, fit: Fit, draw: Draw, w: Array, level: float) -> Array | None:
-    """The intervals of `Result.conf_int`, where the data allow any."""
-    if isinstance(model, OLS):
-        from statsmodels.regression import linear_model
-
-        Z = np.column_stack([np.ones(len(w)), draw.X])
-        if np.linalg.matrix_rank(Z) < Z.shape[1] or len(Z) == Z.shape[1]:
-            return None
-        return linear_model.OLS(draw.y, Z).fit().conf_int(1 - level).T
-    from robustreg.inference.uncertainty import uncertainty
-
-    found = uncertainty(fit, draw.X, draw.y, w)
-    return None if found.reason else np.array(found.coefficient_limits(level))
 
 
 def estimation_errors(estimates: Array, truth: Array, bounds: dict[int, Array]) -> Rows:

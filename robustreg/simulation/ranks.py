@@ -2,18 +2,16 @@
 
 import html
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robustreg.estimators.parameters import BOOLEAN, FRACTION, check_values
-from robustreg.report.style import COLORS, GREY, new_figure, plain
+from robustreg.plots.studies import critical_difference
+from robustreg.report.style import Figure
 from robustreg.report.tables import to_html, to_text
 from robustreg.simulation.study import Study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,32 +64,11 @@ class RankTest:
             if end > start + 1 and (start == 0 or end > ends[start - 1])
         ]
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The critical-difference diagram: a bar joins methods that do not differ significantly."""
-        means, groups = self.mean_ranks.sort_values(), self.groups
-        k, half = len(means), (len(means) + 1) // 2
-        depth = 0.5 * len(groups) + half + 0.5
-        figure, axis = new_figure(figsize=(8, 1.6 + 0.3 * depth))
-        for level, group in enumerate(groups, start=1):
-            span = [means[group[0]] - 0.03, means[group[-1]] + 0.03]
-            axis.plot(span, [-0.5 * level] * 2, color=COLORS[0], linewidth=4, zorder=3)
-        for place, (name, rank) in enumerate(means.items()):
-            left = place < half
-            edge = 0.8 if left else k + 0.2
-            y = -0.5 * len(groups) - 1 - (place if left else k - 1 - place)
-            axis.plot([rank, rank, edge], [0, y, y], color=GREY, linewidth=1)
-            text = f" {plain(name)} ({rank:.2f}) "
-            axis.text(edge, y, text, ha="right" if left else "left", va="center")
-        axis.set(xlim=(0.8, k + 0.2), ylim=(-depth, 0), xticks=range(1, k + 1), yticks=[])
-        axis.set_xlabel(
-            "Mean rank (1 is best)\nBars join methods within the critical difference, "
-            f"{self.critical_difference:.3g} at level {self.alpha:g}",
-            labelpad=8,
+        return critical_difference(
+            self.mean_ranks, self.groups, self.critical_difference, self.alpha
         )
-        axis.xaxis.set(ticks_position="top", label_position="top")
-        axis.spines[["left", "bottom"]].set_visible(False)
-        axis.spines["top"].set(visible=True, bounds=(1, k))
-        return figure
 
     def _heading(self) -> str:
         n, k = self.ranks.shape

@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from robustreg.estimators.base import Fit
+from robustreg.data.model import ModelData
 from robustreg.estimators.methods import Method, resolve
+from robustreg.fits import Fit
+from robustreg.numerics.arrays import Array
 from robustreg.simulation.designs.base import Draw, Source
 from robustreg.simulation.measures import RESERVED, Measures, estimation_errors
 from robustreg.simulation.rows import Rows
 from robustreg.simulation.seeds import is_ours, seeded_globals
-from robustreg.solvers.arrays import Array
 
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _MESSAGE_LENGTH = 300
@@ -56,36 +57,32 @@ class _Contender:
             _warmed_up.add(kind)
             X, y = draw.X[:_WARM_UP_ROWS], draw.y[:_WARM_UP_ROWS]
             with suppress(Exception):  # a fault that matters recurs in the real fit
-                self.fitter(X, y, np.ones(len(y)), None)
+                self.fitter(ModelData.of(X, y))
 
-    def run(self, draw: Draw, w: Array, replication: int) -> tuple[Fit, float, str]:
+    def run(self, draw: Draw, data: ModelData, replication: int) -> tuple[Fit, float, str]:
         """The fit, its duration, and the first warning that it gave."""
         if self.ours and not (self.takes_intervals and draw.uncertain):
             start = perf_counter()
-            fit = self.fitter(draw.X, draw.y, w, None)
+            fit = self.fitter(data)
             return fit, perf_counter() - start, ""
-        call = self._call(draw, w)
+        call = self._call(draw, data)
         seed = self.source.seed_of(replication, "method")
         with seeded_globals(seed), warnings.catch_warnings(record=True, action="always") as seen:
             start = perf_counter()
             fit = call()
             seconds = perf_counter() - start
         stalled = [one for one in seen if one.category.__name__ == ConvergenceWarning.__name__]
-        extras = dict(fit.extras)
-        converged = bool(extras.pop("converged", fit.converged)) and not stalled
-        fit = replace(
-            fit, converged=converged, n_iter=extras.pop("n_iter", fit.n_iter), extras=extras
-        )
+        fit = replace(fit, converged=bool(fit.converged) and not stalled)
         return fit, seconds, _describe((stalled or seen)[0].message) if seen else ""
 
-    def _call(self, draw: Draw, w: Array) -> Callable[[], Fit]:
+    def _call(self, draw: Draw, data: ModelData) -> Callable[[], Fit]:
         if self.takes_intervals and draw.uncertain:
-            model, data = resolve(self.method).model, draw.uncertain
-            return lambda: model.fit(*data).fit_
+            model, intervals = resolve(self.method).model, draw.uncertain
+            return lambda: model.fit(*intervals).fit_
         fitter = self.fitter
         if self.wants_draw:
             fitter = resolve(self.method, draw=copy.deepcopy(draw)).fitter()
-        return partial(fitter, draw.X, draw.y, w, None)
+        return partial(fitter, data)
 
 
 class _Sheet:
@@ -104,14 +101,14 @@ class _Sheet:
         self.reserved = RESERVED | chunk.measures.custom.keys()
 
     def record(
-        self, row: int, contender: _Contender, draw: Draw, w: Array, replication: int
+        self, row: int, contender: _Contender, draw: Draw, data: ModelData, replication: int
     ) -> None:
         measures = self.chunk.measures
         try:
-            fit, self.seconds[row], self.message[row] = contender.run(draw, w, replication)
+            fit, self.seconds[row], self.message[row] = contender.run(draw, data, replication)
             if draw.X_test is not None and draw.y_test is not None:
                 self.numbers["rmse"][row] = _rmse(fit.predict(draw.X_test) - draw.y_test)
-            bounds = measures.bounds(fit, draw, w, contender.method.model)
+            bounds = measures.bounds(fit, draw, data, contender.method)
         except Exception as error:
             self.failed[row], self.message[row] = True, _describe(error)
             return
@@ -122,10 +119,10 @@ class _Sheet:
         if bounds is not None:
             self.bounds[row] = bounds
         self.numbers["n_iter"][row] = fit.n_iter
-        for name, value in fit.extras.items():
+        for name, value in fit.attributes().items():
             if isinstance(value, _NUMBERS) and name not in ("lower", "upper"):
                 self.numbers[f"fit_{name}" if name in self.reserved else str(name)][row] = value
-        if "cv_results" in fit.extras:
+        if fit.cv_results:
             for name, value in fit.params.items():
                 if isinstance(value, _NUMBERS):
                     self.numbers[f"best_{name}"][row] = value
@@ -159,21 +156,20 @@ def run_chunk(chunk: Chunk) -> tuple[int, Rows, float]:
     draw = chunk.source.draw(chunk.replications[0])
     for contender in contenders:
         contender.warm_up(draw)
-    sheet, w = _Sheet(chunk, draw.X.shape[1]), np.ones(len(draw.y))
+    sheet = _Sheet(chunk, draw.X.shape[1])
     start, row, done = perf_counter(), 0, 0
     for replication in chunk.replications:
         if done:
             draw = chunk.source.draw(replication)
         if draw.X.shape[1] != sheet.p:
             raise ValueError("The number of columns of X must be the same throughout a scenario.")
-        if len(w) != len(draw.y):
-            w = np.ones(len(draw.y))
+        data = ModelData.of(draw.X, draw.y)
         if draw.coef is not None:
             sheet.truth[done, 1:] = draw.coef
         if draw.intercept is not None:
             sheet.truth[done, 0] = draw.intercept
         for contender in contenders:
-            sheet.record(row, contender, draw, w, replication)
+            sheet.record(row, contender, draw, data, replication)
             row += 1
         done += 1
         if perf_counter() - start > chunk.seconds:

@@ -3,21 +3,20 @@
 import html
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robustreg.estimators.methods import suggestion
 from robustreg.estimators.parameters import check_values, one_of
+from robustreg.numerics.arrays import Array
+from robustreg.plots import studies as plots
 from robustreg.report import tables
-from robustreg.simulation import measures, plots
+from robustreg.report.style import Figure
+from robustreg.report.wording import suggestion
+from robustreg.simulation import measures
 from robustreg.simulation.designs.base import Design, Draw, varying
 from robustreg.simulation.rows import Rows, join
-from robustreg.solvers.arrays import Array
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SHOWN_SCENARIOS = 30
 
@@ -168,7 +167,7 @@ class Study:
         *,
         x: str | None = None,
         pairs: Sequence[tuple[str, str]] | None = None,
-    ) -> "Figure":
+    ) -> Figure:
         """Plot a measure over the scenarios; `where` narrows them first.
 
         Parameters

@@ -1,1 +1,1 @@
-"""Arrays in, arrays out: weighted statistics, kernels, losses and compiled loops."""
+"""The SVR engine: kernels, losses and compiled loops."""

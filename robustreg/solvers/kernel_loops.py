@@ -6,8 +6,8 @@ A kernel is the array (kind, gamma, degree). The data are `columns` (p x n) and 
 
 import numpy as np
 
-from robustreg.solvers.arrays import Array, Indices
-from robustreg.solvers.jit import jit, subroutine
+from robustreg.numerics.arrays import Array, Indices
+from robustreg.numerics.jit import jit, subroutine
 
 RBF, ERBF, POLY = 1, 2, 3
 _INDEX = (1 << 13) - 1  # the low bits of a sort key, which hold a row number

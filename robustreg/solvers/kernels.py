@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from scipy.linalg import blas, solve_triangular
 
+from robustreg.numerics.arrays import Array, Indices
 from robustreg.solvers import kernel_loops as loops
-from robustreg.solvers.arrays import Array, Indices
 from robustreg.solvers.losses import TOL, Path, locate
 from robustreg.solvers.newton import CAP_HI, CAP_LO, TUBE_HI, TUBE_LO
 from robustreg.solvers.spaces import Space

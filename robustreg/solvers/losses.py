@@ -1,13 +1,13 @@
 """Losses on f = w.phi(x) + b with the penalty |w|^2/2. Each solves a whole grid of settings."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from robustreg.reduction.principal import spectrum
-from robustreg.solvers import newton, screening
-from robustreg.solvers.arrays import Array
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.linalg import spectrum
+from robustreg.solvers import newton, pooling
 from robustreg.solvers.spaces import Space
 
 # Values of each tuning parameter. The settings are their product, with the last changing fastest.
@@ -25,8 +25,9 @@ class Path:
     intercept: Array
     steps: int = 1
     converged: bool = True
-    extras: dict[str, Any] = field(default_factory=dict)  # of the last setting
-    half_width: "Path | None" = None  # half the gap between a twin model's bounds, likewise
+    history: Array | None = None  # of the objective, for the last setting
+    scale: float | None = None  # of the residuals, where the loss is relative to it
+    half_width: "Path | None" = None  # half the gap between a twin model's last bounds
 
 
 def settings(grid: Grid) -> Grid:
@@ -79,12 +80,12 @@ def minimise(
     centre, spread = locate(y, table[0, newton.CAP_HI] < np.inf)
     if not free:  # y cannot be centred, so its rounding error grows with its distance from 0
         centre, spread = 0.0, max(spread, 1e-4 * abs(centre))
-    solve = screening.solve if screening.pays(M, table) else newton.solve
+    solve = pooling.solve if pooling.pays(M, table) else newton.solve
     answers, history = solve(M, dense, free, (y - centre)[None], w, table, spread, tol)
     steps, converged = answers[:, -2:].sum(axis=0).tolist()
-    extras = {"objective_history": history} if len(history) else {}
+    rounds = history if len(history) else None
     intercept = answers[:, -3] + centre
-    return Path(answers[:, :-3], intercept, int(steps), converged == len(table), extras)
+    return Path(answers[:, :-3], intercept, int(steps), converged == len(table), rounds)
 
 
 class Loss:

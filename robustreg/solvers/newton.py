@@ -15,8 +15,8 @@ The loops share this file because numba's cache does not follow calls into other
 
 import numpy as np
 
-from robustreg.solvers.arrays import Array, Indices, Mask
-from robustreg.solvers.jit import fortran, jit, subroutine
+from robustreg.numerics.arrays import Array, Indices, Mask
+from robustreg.numerics.jit import fortran, jit, subroutine
 
 # The columns of a table of problems. TARGET is a row of the targets. SIGMA starts the proximal
 # loop; 0 derives it from the caps. BEND > 0 replaces the loss L by tanh(BEND L / CAP_HI) CAP_HI /

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from robustreg.solvers.arrays import Array
+from robustreg.numerics.arrays import Array
 
 _FAR = 3.0  # MADs from the median
 _NEIGHBOURS = 4

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from robustreg.solvers import newton
-from robustreg.solvers.arrays import Array
-from robustreg.solvers.losses import TOL, Grid, Loss, Path, minimise, problems, settings
-from robustreg.solvers.spaces import Space
-from robustreg.solvers.weighted import (
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.weighted import (
     MAD_TO_SD,
     bisquare,
     quantile,
     scale_about_median,
 )
+from robustreg.solvers import newton
+from robustreg.solvers.losses import TOL, Grid, Loss, Path, minimise, problems, settings
+from robustreg.solvers.spaces import Space
 
 _TINY = 1e-6  # residuals below this share of the spread of y count as 0
 _KNEE = 0.2  # scales over which a search rounds the bounded loss's kink, which saves most steps
@@ -104,5 +104,5 @@ class Bounded(Loss):
         if not self.free:
             path.intercept = path.coef.sum(axis=1) if space.dense else path.coef[:, -1]
             path.coef = path.coef[:, : len(space.M)]
-        path.extras["scale"] = scale
+        path.scale = scale
         return path

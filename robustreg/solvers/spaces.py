@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from robustreg.solvers.arrays import Array
+from robustreg.numerics.arrays import Array
 
 
 @dataclass(slots=True)

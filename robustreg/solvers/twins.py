@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from robustreg.reduction.principal import spectrum
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.linalg import spectrum
 from robustreg.solvers import newton
-from robustreg.solvers.arrays import Array
 from robustreg.solvers.losses import (
     TOL,
     Grid,

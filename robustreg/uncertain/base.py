@@ -3,25 +3,25 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 from sklearn.utils.validation import check_is_fitted
 
-from robustreg.estimators.base import Fit, Fitter, Regressor
+from robustreg.data.model import ModelData
+from robustreg.data.validation import check_new_data, check_training_data, check_training_weights
+from robustreg.estimators.base import Regressor
 from robustreg.estimators.parameters import FRACTION, check_values
-from robustreg.estimators.validation import check_new_data, check_training_data, check_weights
-from robustreg.report.elapsed import elapsed
+from robustreg.fits import Fit, Fitter
+from robustreg.numerics.arrays import Array, Mask
+from robustreg.report.progress import elapsed
+from robustreg.report.style import Figure
 from robustreg.report.summary import Summary
-from robustreg.solvers.arrays import Array, Indices, Mask
 from robustreg.uncertain.families import SIGMA_TO_SCALE
 from robustreg.uncertain.spread import Spread, increasing_root, spread_of
 from robustreg.uncertain.variables import Uncertain, as_uncertain, holds_intervals
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MAX_PREDICTORS = 300
 
@@ -69,8 +69,8 @@ class IntervalRegressor(Regressor):
     def _fitter(self) -> Fitter:
         return self._fit_crisp
 
-    def _fit_crisp(self, X: Array, y: Array, w: Array, groups: Indices | None) -> Fit:
-        return self._solve(Sample.of(X, y, w))
+    def _fit_crisp(self, data: ModelData) -> Fit:
+        return self._solve(Sample.of(data.X, data.y, data.frequencies))
 
     def _sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         """Check the parameters and the data, and record the columns."""
@@ -84,9 +84,7 @@ class IntervalRegressor(Regressor):
             raise ValueError(f"y must be one column of {len(X)} rows, like X; got {y.shape}.")
         if not (X.index is None or y.index is None or X.index.equals(y.index)):
             raise ValueError("X and y have different row labels; align them first.")
-        w = check_weights(sample_weight, len(y))
-        if np.count_nonzero(w) < 2:
-            raise ValueError("Only 1 sample has a non-zero weight; a fit needs at least 2 rows.")
+        w = check_training_weights(sample_weight, len(y))
         self.n_features_in_ = len(X.shapes)
         if hasattr(self, "feature_names_in_"):
             delattr(self, "feature_names_in_")
@@ -145,7 +143,8 @@ class IntervalRegressor(Regressor):
     def _kept(self) -> Mask:
         """The training rows that the fit used."""
         check_is_fitted(self, "sample_")
-        return (self.sample_.w > 0) & ~self.fit_.extras.get("outliers", np.False_)
+        minmax = self.fit_.minmax
+        return (self.sample_.w > 0) & (~minmax.outliers if minmax else True)
 
     @property
     def _residual_weights(self) -> Array:
@@ -240,13 +239,13 @@ class IntervalRegressor(Regressor):
     def _tube(self) -> tuple[float, str] | None:
         return None
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The observations as boxes, with the fitted line and its tube, and their residuals.
 
         With several predictors, the horizontal axis is the fitted value. Unbounded variables are
         drawn from level 0.025 to 0.975.
         """
-        from robustreg.report.tubes import tube_figure
+        from robustreg.plots.tubes import tube_figure
 
         kept, table, spread = self._kept, self.sample_.table, self.sample_.spread
         single, tail = len(self.coef_) == 1, 0.0 if spread.bounded else 0.025
@@ -257,7 +256,7 @@ class IntervalRegressor(Regressor):
             )
 
         across = np.append(1.0 if single else self.coef_, 0.0)
-        kinds = np.where(kept, self.fit_.extras.get("active", 0), 2)
+        kinds = np.where(kept, self.fit_.minmax.active if self.fit_.minmax else 0, 2)
         shown = self.sample_.w > 0
         return tube_figure(
             ends(across, 0.0 if single else self.intercept_)[:, shown],

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 
-from robustreg.estimators.base import Fit
 from robustreg.estimators.parameters import BOOLEAN
-from robustreg.solvers.arrays import Array
-from robustreg.solvers.tall import triangle
-from robustreg.solvers.weighted import median
+from robustreg.fits import Fit
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.linalg import triangle
+from robustreg.numerics.weighted import median
 from robustreg.uncertain.base import IntervalRegressor, Sample
 from robustreg.uncertain.descent import minimise
 from robustreg.uncertain.problem import Problem
@@ -100,7 +100,7 @@ class UncertainLAD(IntervalRegressor):
                 break
             pulled[:, -1] -= excess
         loss = spread.loss(means @ v - fit.intercept, v)[0]
-        fit.extras["objective"] = float(np.average(loss, weights=w))
+        fit.objective = float(np.average(loss, weights=w))
         return fit
 
 
@@ -141,8 +141,7 @@ class CentreRange(IntervalRegressor):
             slopes, constant = solution[1:], float(solution[0])
         else:
             slopes, constant = _least_squares(radii, w)
-        extras = {"range_coef": slopes, "range_intercept": constant}
-        return Fit(*_least_squares(centres, w), extras=extras)
+        return Fit(*_least_squares(centres, w), ranges=Fit(slopes, constant))
 
     def predict(self, X: Any) -> Array:
         """The predicted centre of the response."""
@@ -152,13 +151,12 @@ class CentreRange(IntervalRegressor):
         """The predicted ends of the response, as columns `lower` and `upper`."""
         rows = self._new_rows(X)
         centres, radii = _centres_and_radii(rows.means, spread_of(rows.shapes))
-        centre, extras = self.fit_.predict(centres), self.fit_.extras
-        radius = radii @ extras["range_coef"] + extras["range_intercept"]
+        centre = self.fit_.predict(centres)
+        radius = radii @ self.range_coef_ + self.range_intercept_
         return pd.DataFrame({"lower": centre - radius, "upper": centre + radius}, rows.index)
 
     def _notes(self) -> list[str]:
         return []
 
     def _columns(self) -> dict[str, Any]:
-        extras = self.fit_.extras
-        return {"half-width": [extras["range_intercept"], *extras["range_coef"]]}
+        return {"half-width": [self.range_intercept_, *self.range_coef_]}

@@ -5,7 +5,7 @@ from typing import Any
 import highspy
 import numpy as np
 
-from robustreg.solvers.arrays import Array, Indices
+from robustreg.numerics.arrays import Array, Indices
 from robustreg.uncertain.problem import Problem, Rows
 from robustreg.uncertain.spread import Terms
 

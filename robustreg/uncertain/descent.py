@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import nnls
 
-from robustreg.solvers.arrays import Array
+from robustreg.numerics.arrays import Array
 
 TOLERANCE = 1e-9
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import betainc, logit, xlogy
 
-from robustreg.solvers.arrays import Array
+from robustreg.numerics.arrays import Array
 
 SIGMA_TO_SCALE = 3**0.5 / np.pi  # a normal uncertain variable is logistic, with this scale
 

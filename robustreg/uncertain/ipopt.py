@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from robustreg.solvers.arrays import Array, Indices
+from robustreg.numerics.arrays import Array, Indices
 from robustreg.uncertain.cuts import largest
 from robustreg.uncertain.problem import Problem, Solution
 from robustreg.uncertain.spread import LinearSpread, Terms

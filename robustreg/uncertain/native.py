@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from robustreg.solvers.arrays import Array
+from robustreg.numerics.arrays import Array
 from robustreg.uncertain.cuts import MAX_ROUNDS, TOLERANCE, Check, Program
 from robustreg.uncertain.problem import Solution
 

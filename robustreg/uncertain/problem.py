@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from robustreg.solvers.arrays import Array
-from robustreg.solvers.tall import triangle
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.linalg import triangle
 from robustreg.uncertain.spread import Spread
 
 ROUNDING = 16 * np.finfo(np.float64).eps

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from robustreg.solvers.arrays import Array, Mask
-from robustreg.solvers.concentration import as_counts, trimmed_regression
-from robustreg.solvers.studentized import Studentized, linear_test, readmit
-from robustreg.solvers.subsets import select
+from robustreg.numerics.arrays import Array, Mask
+from robustreg.robust.studentized import Studentized, linear_test, readmit
+from robustreg.robust.subsets import select
+from robustreg.robust.trimmed import as_counts, trimmed_regression
 from robustreg.uncertain.spread import Spread
 
 LEVEL = 0.05  # about the chance that a clean normal sample loses a row

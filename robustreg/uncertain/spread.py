@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from robustreg.solvers.arrays import Array
+from robustreg.numerics.arrays import Array
 from robustreg.uncertain.families import Linear, Lognormal, Normal, Shape, add, comoment
 
 Terms = tuple[Array, Array]  # the coefficients of v and of |v|, one row per observation

@@ -11,9 +11,9 @@ from pandas.api.types import is_list_like
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from robustreg.estimators.base import Fit
 from robustreg.estimators.parameters import BOOLEAN, COUNT, NON_NEGATIVE, NONE, check_values, one_of
-from robustreg.solvers.arrays import Array, Mask
+from robustreg.fits import Fit, MinMax
+from robustreg.numerics.arrays import Array, Mask
 from robustreg.uncertain.base import IntervalRegressor, Sample
 from robustreg.uncertain.cuts import Program
 from robustreg.uncertain.native import narrowest_tube, solve_native
@@ -194,15 +194,14 @@ class UncertainSVR(IntervalRegressor):
         active = np.zeros(len(kept), dtype=bool)
         active[kept] = binding | (loss >= loss.max() * (1 - ACTIVE)) | problem.exact
         norm = np.linalg.norm(v) if problem.orthogonal else 1.0
-        extras = {
-            "objective": 0.0 if problem.exact else float(loss.max() / norm),
-            "gap": float(solution.gap),
-            "epsilon_min": float(setup.epsilon_min),
-            "epsilon_binds": bool(binding.any()),
-            "active": active,
-            "outliers": ~kept & (setup.sample.w > 0),
-        }
-        return Fit(coef, intercept, solution.n_iter, bool(solution.converged), extras=extras)
+        fit = Fit(coef, intercept, solution.n_iter, bool(solution.converged))
+        fit.objective = 0.0 if problem.exact else float(loss.max() / norm)
+        epsilon, screened = (
+            (float(setup.epsilon_min), bool(binding.any())),
+            ~kept & (setup.sample.w > 0),
+        )
+        fit.minmax = MinMax(float(solution.gap), *epsilon, active, screened)
+        return fit
 
     def adopt(self, fit: Fit) -> Self:
         super().adopt(replace(fit, converged=True))  # its own warning would give the wrong advice
@@ -212,7 +211,7 @@ class UncertainSVR(IntervalRegressor):
         return self
 
     def _open_gap(self) -> str:
-        gap = self.fit_.extras["gap"]
+        gap = self.gap_
         if np.isnan(gap):
             return (
                 "Ipopt stopped before its optimality test passed; this is its best feasible plane."
@@ -263,17 +262,19 @@ class UncertainSVR(IntervalRegressor):
             for given, own in ((alpha, self.alpha), (epsilon, self.epsilon))
         )
         names = Sample.of(X, y, np.empty(0)).table.names[:-1]
-        extras = ["objective", "gap", "epsilon_binds", "epsilon_min"]
+        shown = ["objective", "gap", "epsilon_binds", "epsilon_min"]
         rows = []
         for level, radius in product(alphas, epsilons):
             try:
-                fit = clone(self).set_params(alpha=level, epsilon=radius).fit(X, y).fit_
-                rows.append([fit.intercept, *fit.coef, *(fit.extras[key] for key in extras), True])
+                fit = clone(self).set_params(alpha=level, epsilon=radius).fit(X, y)
+                rows.append(
+                    [fit.intercept_, *fit.coef_, *(getattr(fit, f"{key}_") for key in shown), True]
+                )
             except InfeasibleEpsilon as error:
                 rows.append([np.nan] * (len(names) + 3) + [False, error.epsilon_min, False])
         labels = [level if np.ndim(level) == 0 else "per row" for level in alphas]
         index = pd.MultiIndex.from_product([labels, epsilons], names=["alpha", "epsilon"])
-        return pd.DataFrame(rows, index, ["Intercept", *names, *extras, "feasible"])
+        return pd.DataFrame(rows, index, ["Intercept", *names, *shown, "feasible"])
 
     def residuals(self) -> pd.DataFrame:
         """The uncertain residual y - f(x) of each training row.
@@ -281,38 +282,38 @@ class UncertainSVR(IntervalRegressor):
         Columns: its `expected` value; `loss`, the expected value of its size; `lower` and `upper`,
         which the chance constraints keep within epsilon; and the flags `active` and `outlier`.
         """
-        table, v, extras = super().residuals(), self._residual_weights, self.fit_.extras
+        table, v = super().residuals(), self._residual_weights
         alpha, beta = self._both_levels(self.sample_)
         return table.assign(
             lower=table["expected"] + self.sample_.spread.offset(1 - alpha, v),
             upper=table["expected"] + self.sample_.spread.offset(beta, v),
-            active=extras["active"],
-            outlier=extras["outliers"],
+            active=self.active_,
+            outlier=self.outliers_,
         )
 
     def _facts(self) -> dict[str, str]:
-        extras, labels = self.fit_.extras, self.sample_.labels
+        labels = self.sample_.labels
         levels = [
             f"{min(a):g} to {max(a):g}" if np.ptp(a) else f"{a[0]:g}"
             for a in self._both_levels(self.sample_)
         ]
-        binds = "binding" if extras["epsilon_binds"] else "not binding"
+        binds = "binding" if self.epsilon_binds_ else "not binding"
         return {
             "Distance": self.distance,
-            "Objective": f"{extras['objective']:.7g}",
-            "Certified gap": "none (Ipopt)" if np.isnan(extras["gap"]) else f"{extras['gap']:.1e}",
+            "Objective": f"{self.objective_:.7g}",
+            "Certified gap": "none (Ipopt)" if np.isnan(self.gap_) else f"{self.gap_:.1e}",
             "Alpha, beta": ", ".join(levels),
             "Epsilon": "none" if self.epsilon is None else f"{self.epsilon:g} ({binds})",
-            "Smallest epsilon": f"{extras['epsilon_min']:.7g}",
-            "Active rows": _listed(labels[extras["active"]]),
-            "Screened out": _listed(labels[extras["outliers"]]),
+            "Smallest epsilon": f"{self.epsilon_min_:.7g}",
+            "Active rows": _listed(labels[self.active_]),
+            "Screened out": _listed(labels[self.outliers_]),
         }
 
     def _notes(self) -> list[str]:
         notes = super()._notes() + ([] if self.converged_ else [self._open_gap()])
-        if self.fit_.extras["objective"] == 0:
+        if self.objective_ == 0:
             notes.append("The fit is exact: the rows used are crisp and lie on one plane.")
-        if self.fit_.extras["outliers"].any():
+        if self.outliers_.any():
             notes.append("Screened rows take no part in the fit; screen=False keeps them.")
         return notes
 

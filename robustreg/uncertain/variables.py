@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustreg.solvers.arrays import Array, Mask
+from robustreg.numerics.arrays import Array, Mask
 from robustreg.uncertain.families import (
     SIGMA_TO_SCALE,
     Linear,

@@ -97,6 +97,20 @@ def test_the_reference_level_does_not_matter(seed):
     assert_allclose(fits[1:], [fits[0]] * 2, atol=1e-6)
 
 
+@pytest.mark.parametrize("n", [30, 90, 1500])
+@pytest.mark.parametrize("seed", range(8))
+def test_neither_a_factors_coding_nor_a_constant_column_matters(seed, n):
+    rng = np.random.default_rng(seed)
+    g, x, z, u = rng.permutation(n) % 4, *rng.normal(size=(3, n))
+    y = np.array([0, 1, 7, 2])[g] + x * (1 + g) + rng.standard_t(3, n) + 20 * (rng.random(n) < 0.1)
+    data = {"y": y, "x": x, "z": z, "u": u, "g": np.array(list("abcd"))[g], "one": np.ones(n)}
+    for sign in "+*":
+        codings = ["C(g, Sum)", "C(g, Helmert)", "C(g, Poly)", "C(g, ref='c')", "one + g"]
+        terms = [f"{coding} {sign} x" for coding in ["g", *codings]]
+        first, *others = (rr.fit(f"y ~ z + u + {each}", data).fitted for each in terms)
+        assert_allclose(others, [first] * len(others), atol=1e-6)
+
+
 def test_exact_collinearity():
     X, y = sample("outliers", (100, 3))
     wider = np.c_[X, X[:, 0], np.full(100, 0.3), X[:, 1] + X[:, 2]]

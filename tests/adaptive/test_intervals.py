@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 import robustreg as rr
 from benchmarks.adaptive_coverage import frame, inside, score_result
 from benchmarks.adaptive_power import trial
-from robustreg.inference.newerrors import NewErrors
-from robustreg.inference.uncertainty import uncertainty
+from robustreg.adaptive.fitting import fit_rows
+from robustreg.adaptive.tails import NewErrors
+from robustreg.data.model import ModelData
 from robustreg.simulation.designs.linear import draw_collinear
 
 
@@ -93,7 +94,7 @@ def test_skewed_errors_without_a_tail_do_not_widen_the_intercept():
 
 def test_a_summary_does_not_solve_again(monkeypatch):
     result = rr.fit("MORT ~ .", rr.datasets.pollution())
-    monkeypatch.delattr("robustreg.estimators.adaptive.solve")
+    monkeypatch.delattr("robustreg.adaptive.fitting.solve")
     assert result.has_intervals and "NONW" in str(result.summary())
 
 
@@ -142,12 +143,15 @@ def test_kernel_prediction_intervals_cover(outliers):
     assert np.mean(covered) >= 0.92
 
 
-def test_the_working_state_of_a_fit_gives_the_same_errors_as_solving_again():
-    draw, w = draw_collinear(np.random.default_rng(0), 60, 4, 0.9, 0.1), np.ones(60)
-    for shrink in (True, False):
-        fit, solved = rr.AdaptiveRegressor(shrink=shrink).solved(draw.X, draw.y, w)
-        again = uncertainty(fit, draw.X, draw.y, w)
-        assert_allclose(uncertainty(fit, draw.X, draw.y, w, solved).cov, again.cov, atol=1e-10)
+def test_scores_are_in_the_callers_order_and_linearise_the_fit():
+    draw = draw_collinear(np.random.default_rng(0), 60, 4, 0.9, 0.1)
+    rows = np.r_[np.arange(60)[::-1], 3, 3]
+    data = ModelData(draw.X[rows], draw.y[rows], 1.0 + np.arange(62) % 3)
+    scores = fit_rows(data).scores()
+    weighted = np.sqrt(scores.weights)[:, None] * np.c_[np.ones(62), data.X - scores.origin]
+    assert_allclose(scores.design, weighted @ scores.bread, atol=1e-10)
+    assert_allclose((scores.design.T * data.frequencies) @ scores.design, np.eye(5), atol=1e-10)
+    assert_allclose((data.frequencies * scores.residuals) @ scores.design, 0, atol=1e-10)
 
 
 def rare_level(rng):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from robustreg import reading
-from robustreg.inference.design import build_design
+from robustreg.data.frame import model_frame
 from robustreg.reading import read_table
 
 
@@ -23,11 +23,11 @@ def read(tmp_path):
 
 
 def assert_same_fit_data(found, table):
-    found, wanted = (build_design("y ~ .", data) for data in (found, table))
+    found, wanted = (model_frame("y ~ .", data) for data in (found, table))
     assert found.names == wanted.names
     assert list(found.labels) == list(wanted.labels)
-    assert_array_equal(found.X, wanted.X)
-    assert_array_equal(found.y, wanted.y)
+    assert_array_equal(found.data.X, wanted.data.X)
+    assert_array_equal(found.data.y, wanted.data.y)
 
 
 def text_of(table, **options):
@@ -124,7 +124,7 @@ def test_other_columns_settle_a_doubtful_mark(read):
     assert read("x;y\n1.234;0,5\n5.678;2,25\n").x.tolist() == [1234, 5678]
     assert read("x;y\n1.234;0.5\n999;2.25\n").x.tolist() == [1.234, 999]
     with pytest.raises(ValueError, match="'x' is ambiguous"):
-        build_design("y ~ x", read("x;y\n1.234;5\n999;2\n"))
+        model_frame("y ~ x", read("x;y\n1.234;5\n999;2\n"))
 
 
 def test_codes_stay_text(read):
@@ -142,10 +142,10 @@ def test_missing_values(read):
 def test_text_far_down_a_column_of_numbers(read, monkeypatch):
     monkeypatch.setattr(reading, "_BLOCK_CELLS", 1)
     rows = "".join(f"{k}.5,{k % 7}\n" for k in range(500))
-    design = build_design("y ~ x", read(f"x,y\n{rows}n/a,1\n"))
-    assert_array_equal(design.X[:, 0], np.arange(500) + 0.5)
+    design = model_frame("y ~ x", read(f"x,y\n{rows}n/a,1\n"))
+    assert_array_equal(design.data.X[:, 0], np.arange(500) + 0.5)
     with pytest.raises(ValueError, match="'oops'.*row 501"):
-        build_design("y ~ x", read(f"x,y\n{rows}oops,1\n"))
+        model_frame("y ~ x", read(f"x,y\n{rows}oops,1\n"))
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))

@@ -6,7 +6,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, cross_val_predict
 
 import robustreg as rr
-from robustreg.estimators.folds import make_folds, merge_rows
+from robustreg.data.folds import make_folds, merge_rows
 
 
 def sample(n=50, p=3):

@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose
 from scipy.linalg import subspace_angles
 
 from benchmarks.harness import peak_bytes
+from robustreg.numerics.linalg import principal_axes
 from robustreg.reduction.bases import BASES, make_basis, slice_starts
 from robustreg.reduction.fitted import STRUCTURES, fitted_axes
-from robustreg.reduction.principal import principal_axes
 
 
 def centred(X, w):

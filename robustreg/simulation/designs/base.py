@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustreg.data.validation import as_floats
 from robustreg.estimators.parameters import Rule, check_values, is_list
-from robustreg.estimators.validation import as_floats
+from robustreg.numerics.arrays import Array, Mask
 from robustreg.simulation.seeds import Seed, is_ours, seeded_globals
-from robustreg.solvers.arrays import Array, Mask
 
 Scenario = dict[str, Any]
 MAX_SCENARIOS = 100_000

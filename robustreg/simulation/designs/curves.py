@@ -10,10 +10,10 @@ from numpy import cos, exp, pi, sin
 from numpy.random import Generator
 
 from robustreg.estimators.parameters import NONE, number, one_of
+from robustreg.numerics.arrays import Array
 from robustreg.simulation.designs.base import Design, Draw
 from robustreg.simulation.designs.linear import ROWS
 from robustreg.simulation.designs.noise import FINITE, SHARE, pick_rows
-from robustreg.solvers.arrays import Array
 
 # The scale is the half-width of the uniform, the SD of the normal and b of the Laplace law.
 _NOISES: dict[str, Callable[[Generator, int], Array]] = {

@@ -10,10 +10,10 @@ from numpy.random import Generator
 from scipy.linalg import lapack
 
 from robustreg.estimators.parameters import COUNT, NON_NEGATIVE, check_values, number, one_of
+from robustreg.numerics.arrays import Array
+from robustreg.numerics.jit import jit
 from robustreg.simulation.designs.base import Design, Draw
 from robustreg.simulation.designs.noise import ERRORS, FINITE, SHARE, pick_rows
-from robustreg.solvers.arrays import Array
-from robustreg.solvers.jit import jit
 
 N_FACTORS = 3
 LEVERAGE_DISTANCE = 8.0
@@ -124,7 +124,7 @@ def draw_collinear(
     loadings = _unit(rng.standard_normal((N_FACTORS, p))) if covariance == "factor" else None
     X = _predictors(rng, n, p, rho, covariance, loadings)
     centre, scale = np.zeros(p), np.zeros(p)
-    _standardise(X, centre, scale)
+    _standardize(X, centre, scale)
     coef = _slopes(rng, X, slopes)
     y = X @ coef + sigma * ERRORS[errors](rng, X)
     bad = pick_rows(rng, n, contamination)
@@ -177,7 +177,7 @@ def _mix(X: Array, own: float, common: Array) -> None:
 
 
 @jit
-def _standardise(X: Array, centre: Array, scale: Array) -> None:
+def _standardize(X: Array, centre: Array, scale: Array) -> None:
     """In place. The means and SDs go to `centre` and `scale`, which must start at 0."""
     n, p = X.shape
     for i in range(n):

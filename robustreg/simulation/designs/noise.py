@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from robustreg.estimators.parameters import NON_NEGATIVE, check_values, number, one_of
-from robustreg.solvers.arrays import Array, Mask
+from robustreg.numerics.arrays import Array, Mask
 
 SHARE = number("a share from 0 up to, but not including, 1", lambda v: 0 <= v < 1)
 FINITE = number("a finite number", lambda v: True)

@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.random import Generator
 from sklearn.utils.validation import check_X_y
 
+from robustreg.data.validation import as_floats
 from robustreg.estimators.parameters import BOOLEAN, COUNT, FRACTION, check_values
-from robustreg.estimators.validation import as_floats
+from robustreg.numerics.arrays import Array
 from robustreg.simulation.designs.base import Design, Draw
 from robustreg.simulation.designs.noise import FINITE, NOISE_KINDS, SHARE, add_noise
-from robustreg.solvers.arrays import Array
 
 _RULES = {
     "noise": SHARE,

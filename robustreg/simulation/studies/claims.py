@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from robustreg.numerics.arrays import Array
 from robustreg.simulation.studies.components import PAIRS
 from robustreg.simulation.study import Study
-from robustreg.solvers.arrays import Array
 
 ALMOST_ALL = 0.9
 _PROPOSED, _BASELINES = ("pcrsvr", "pfcrsvr"), ("svr", "eqsvr", "pcsvr", "pfcsvr")

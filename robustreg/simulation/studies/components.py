@@ -2,17 +2,15 @@
 
 import os
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from robustreg.estimators.components import PCRSVR, PCSVR, PFCRSVR, PFCSVR
 from robustreg.estimators.svr import EQSVR, SVR
+from robustreg.report.style import Figure
 from robustreg.simulation.designs import ByScenario, Design, collinear
 from robustreg.simulation.designs.base import Scenario, varying
 from robustreg.simulation.engine import simulate
 from robustreg.simulation.study import Study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _GRID = {
     "n": [50, 100, 300, 500],
@@ -91,7 +89,7 @@ def tahir_ilyas(
     )
 
 
-def tahir_ilyas_figures(study: Study) -> dict[str, "Figure"]:
+def tahir_ilyas_figures(study: Study) -> dict[str, Figure]:
     """The paper's Figs 2-7 and S1-S3, by file name: PMSE for each pair of p and rho."""
     figures = {}
     for p, rho in dict.fromkeys((s["p"], s["rho"]) for s in study.design.scenarios):

@@ -6,10 +6,10 @@ from typing import Any
 from numpy.random import Generator
 
 from robustreg import datasets as shipped
+from robustreg.data.validation import as_floats
 from robustreg.estimators.parameters import check_values, is_list, one_of
 from robustreg.estimators.svr import AHSVR, SVQR, SVR
 from robustreg.estimators.twin import HNTSVR, RHNTSVR, TSVR
-from robustreg.estimators.validation import as_floats
 from robustreg.simulation.designs import Design, Draw, lagged
 from robustreg.simulation.designs.curves import PROBLEMS, draw_function
 from robustreg.simulation.designs.noise import NOISE_KINDS, SHARE

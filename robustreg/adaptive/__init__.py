@@ -1,0 +1,1 @@
+"""The steps of the default estimator, one file each."""

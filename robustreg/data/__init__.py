@@ -1,0 +1,1 @@
+"""From formulas, columns and arrays to `ModelData`."""

@@ -1,0 +1,157 @@
+"""From the values of a formula's variables to the columns of its design matrix."""
+
+import math
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula
+from formulaic.transforms import C
+
+from robustreg.data.formula import Variable
+from robustreg.data.roles import Roles, two_level_columns
+from robustreg.data.transforms import Coded
+from robustreg.numerics.arrays import Array, Indices
+from robustreg.report.wording import examples
+
+MOST_CELLS = 250_000_000  # of a matrix that factors and interactions have widened
+_OPTIONS: dict[str, Any] = {"output": "numpy", "na_action": "ignore"}
+
+Values = dict[Variable, Any]  # an array or a Coded for each variable
+
+
+def level_positions(levels: pd.Index, factor: pd.Categorical, label: str) -> Indices:
+    """Where each value of a factor stands among the levels of the training rows."""
+    found = levels.get_indexer(factor.categories.astype(object))
+    if (found < 0).any():  # 2 and "2" are one level
+        spelt = {str(level): k for k, level in enumerate(levels)}
+        found = np.where(found < 0, [spelt.get(str(v), -1) for v in factor.categories], found)
+    if ((positions := found[factor.codes]) < 0).any():
+        unseen = factor.categories[np.unique(factor.codes[positions < 0])]
+        raise ValueError(
+            f"{label!r} has the level {examples(unseen)}, which the fit has not seen. "
+            f"Its levels: {examples(levels, 10)}."
+        )
+    return positions
+
+
+class Coding:
+    """The columns of each term, learnt from the training rows. The intercept is not among them.
+
+    formulaic codes the factors and products. It sees only aliases, so no name is read as code.
+    """
+
+    def __init__(self, terms: list[tuple[Variable, ...]], values: Values, n_rows: int) -> None:
+        self.factors = {k: v.levels for k, v in values.items() if isinstance(v, Coded)}
+        labels = _labels(terms, self.factors)
+        self.variables = {":".join(labels[variable] for variable in term): term for term in terms}
+        crossed = [variable for term in terms if term[1:] for variable in term]
+        self._aliases = {v: f"v{k}" for k, v in enumerate(dict.fromkeys([*self.factors, *crossed]))}
+        self._check_width(values, n_rows)
+        coded = self._coded_names(values, labels)
+        self.names: list[str] = []
+        self.terms: dict[str, slice] = {}
+        for label, term in self.variables.items():
+            start, shape = len(self.names), list(getattr(values[term[0]], "shape", ()))
+            plain = [f"{label}[{k + 1}]" for k in range(shape[1])] if shape[1:] else [label]
+            self.names += coded.get(label, plain)
+            self.terms[label] = slice(start, len(self.names))
+        if not self.names:
+            raise ValueError("No predictor is left: every factor has a single level.")
+
+    @property
+    def main_effects(self) -> dict[Variable, slice]:
+        return {term[0]: self.terms[k] for k, term in self.variables.items() if not term[1:]}
+
+    def _check_width(self, values: Values, n_rows: int) -> None:
+        width = 0
+        for label, term in self.variables.items() if self._aliases else ():
+            sizes = (len(self.factors.get(v, ())) or values[v][0].size for v in term)
+            width += math.prod(sizes)
+            if width > 2 * len(values) and width * n_rows > MOST_CELLS:
+                raise ValueError(
+                    f"The term {label!r} widens the design to about {width:,} columns of "
+                    f"{n_rows:,} rows; the limit is {MOST_CELLS:,} cells."
+                )
+
+    def _inputs(self, values: Values, rows: slice) -> dict[str, Any]:
+        """The values by alias. Levels are named L0, L1, and so on."""
+        inputs = {self._aliases[v]: values[v][rows] for v in self._aliases.keys() - self.factors}
+        for v, levels in self.factors.items():
+            names = [f"L{k}" for k in range(len(levels))]
+            codes = level_positions(levels, values[v].values[rows], v.label)
+            factor = pd.Series(pd.Categorical.from_codes(codes, names))
+            inputs[self._aliases[v]] = C(factor, values[v].contrasts, levels=names)
+        return inputs
+
+    def _coded_names(self, values: Values, labels: dict[Variable, str]) -> dict[str, list[str]]:
+        """Let formulaic learn its terms from one row, and give its columns the user's names."""
+        terms = {k: term for k, term in self.variables.items() if term[0] in self._aliases}
+        self._coded, variables = set(terms), list(self._aliases)
+        if not terms:
+            return {}
+        specs = ["1", *(":".join(self._aliases[v] for v in term) for term in terms.values())]
+        formula, inputs = Formula(specs, _ordering="none"), self._inputs(values, slice(1))
+        self._spec = formula.get_model_matrix(
+            pd.DataFrame(index=range(1)), context=inputs, **_OPTIONS
+        ).model_spec
+
+        def named(found: re.Match[str]) -> str:
+            variable, suffix = variables[int(found[1])], found[2] or ""
+            if (levels := self.factors.get(variable)) is not None:
+                return labels[variable] + re.sub(
+                    r"L(\d+)", lambda k: str(levels[int(k[1])]), suffix
+                )
+            return labels[variable] + (suffix and f"[{int(suffix[1:-1]) + 1}]")
+
+        names = [re.sub(r"v(\d+)(\[.*?\])?", named, name) for name in self._spec.column_names]
+        parts = list(self._spec.term_indices.values())[1:]
+        return {label: [names[j] for j in part] for label, part in zip(terms, parts, strict=True)}
+
+    def matrix(self, values: Values, n_rows: int) -> Array:
+        """The design matrix. The first variable of an interaction varies fastest, as in R."""
+        X = np.empty((len(self.names), n_rows))  # filled by whole columns, which is much faster
+        coded = np.ones(len(X), dtype=bool)
+        for label, term in self.variables.items():
+            if label not in self._coded:
+                X[self.terms[label]], coded[self.terms[label]] = values[term[0]].T, False
+        if self._coded:
+            inputs = self._inputs(values, slice(None))
+            X[coded] = np.asarray(
+                self._spec.get_model_matrix(pd.DataFrame(index=range(n_rows)), inputs)
+            ).T[1:]
+        return np.ascontiguousarray(X.T)
+
+    def roles(self, X: Array) -> Roles:
+        """Which columns of X hold factors, counting numeric variables with two values as such."""
+        dummies, products, parents = np.zeros((3, X.shape[1]), dtype=bool)
+        main = self.main_effects
+        for variable in self.factors.keys() & main:
+            dummies[main[variable]] = True
+        dummies |= two_level_columns(X, ~dummies)
+        binary = {v for v in self._aliases if v in main and dummies[main[v]].all()}
+        factors, crossed = binary | self.factors.keys(), set()
+        for label, term in self.variables.items():
+            if term[1:] and not factors.isdisjoint(term):
+                numeric = frozenset(term) - factors
+                dummies[self.terms[label]], products[self.terms[label]] = not numeric, bool(numeric)
+                crossed.add(numeric)
+        for label, term in self.variables.items() if crossed else ():
+            parents[self.terms[label]] = frozenset(term) in crossed
+        return Roles(dummies, products, parents)
+
+
+def _labels(terms: list[tuple[Variable, ...]], factors: dict[Variable, Any]) -> dict[Variable, str]:
+    """Labels as typed, with back-quotes on a column whose name could pass for another term's."""
+    variables = dict.fromkeys(variable for term in terms for variable in term)
+    taken = Counter(":".join(variable.label for variable in term) for term in terms)
+    taken["Intercept"] += 1
+    prefixes = tuple(f"{v.label}[" for v in variables if v in factors or not v.is_column)
+    return {
+        v: f"`{v.label}`"
+        if v.is_column and (taken[v.label] > 1 or v.label.startswith(prefixes))
+        else v.label
+        for v in variables
+    }

@@ -1,0 +1,1 @@
+"""`compare`, `diagnose` and `detect_outliers`."""

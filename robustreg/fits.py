@@ -1,0 +1,163 @@
+"""What every fit returns: a function of X, and the parts that its method has."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from robustreg.data.model import ModelData
+from robustreg.numerics.arrays import Array, Mask
+
+_EMPTY = partial(np.empty, (0, 0))
+
+
+@dataclass(slots=True)
+class RowWeights:
+    """A method's own robustness `weights`, from 0 to 1, and its flags, in the caller's order."""
+
+    weights: Array
+    outliers: Mask
+
+
+@dataclass(slots=True)
+class Reduction:
+    """Components, as rows, of the columns (X - x_mean) / x_scale."""
+
+    n_components: int
+    components: Array
+    score_covariance: Array
+    x_mean: Array
+    x_scale: Array
+
+
+@dataclass(slots=True)
+class KernelRank:
+    """The number of centres, and the share of the kernel's trace that they miss."""
+
+    rank: int
+    kernel_error: float
+
+
+@dataclass(slots=True)
+class MinMax:
+    """The certificate of a min-max fit, the rows that determine it, and those screened out."""
+
+    gap: float
+    epsilon_min: float
+    epsilon_binds: bool
+    active: Mask
+    outliers: Mask
+
+
+@dataclass(slots=True)
+class Scores:
+    """An unshrunken linear fit to first order. Every covariance is computed from this.
+
+    `estimate` holds the fit at the row `origin`, then the slopes. Its error is
+
+        bread @ sum_i frequency_i design_i residual_i.
+
+    The rows are the caller's. `design` is sqrt(weights) [1, X - origin] @ bread, and its columns
+    are orthonormal under the frequencies. The sum has the covariance `meat` if the rows are
+    independent, by the method's own estimate on `df` degrees of freedom. `bias` is added to any
+    estimate of it, and `posterior` is the share of it that shrinking leaves.
+
+    `reach(X, level)` says how far below and above its mean a new response lies. If there is a
+    `reason` why coefficients have no errors, the arrays after it are empty.
+    """
+
+    origin: Array
+    estimate: Array
+    df: float
+    reach: Callable[[Array, float], tuple[Array | float, Array | float]]
+    reason: str = ""
+    bread: Array = field(default_factory=_EMPTY)
+    design: Array = field(default_factory=_EMPTY)
+    residuals: Array = field(default_factory=_EMPTY)
+    weights: Array = field(default_factory=_EMPTY)
+    meat: Array = field(default_factory=_EMPTY)
+    bias: Array | float = 0.0
+    posterior: Array | None = None
+
+
+@dataclass(slots=True)
+class Fit:
+    """A fitted function in the units of the data. A part that a method lacks is None.
+
+    Attributes
+    ----------
+    coef, intercept, curve
+        A linear fit has `coef`; any other has `curve`, to which `intercept` is added.
+    params, cv_results
+        The values of the tuning parameters, and the table of their search.
+    quantile
+        The quantile of y that it aims at.
+    classical
+        Whether it is plain least squares.
+    edf, most_edf
+        The effective number of coefficients, or a bound on it below the rank of X.
+    scores, unshrunk
+        For a method with its own errors, a function that gives them; and the fit that is tested.
+    half_width, ranges
+        Half the gap between a twin's bounds; the regression of intervals' half-widths.
+    lower, upper, recorded
+        Confidence limits that an outside method gave, and whatever else it returned.
+    """
+
+    coef: Array | None
+    intercept: float
+    n_iter: int = 1
+    converged: bool = True
+    params: dict[str, Any] = field(default_factory=dict)
+    curve: Callable[[Array], Array] | None = None
+    quantile: float = 0.5
+    classical: bool = False
+    scale: float | None = None
+    edf: float | None = None
+    most_edf: float | None = None
+    objective: float | None = None
+    objective_history: Array | None = None
+    cv_results: dict[str, Array] | None = None
+    rows: RowWeights | None = None
+    reduction: Reduction | None = None
+    kernel: KernelRank | None = None
+    minmax: MinMax | None = None
+    scores: Callable[[], Scores] | None = None
+    unshrunk: "Callable[[], Fit] | None" = None
+    half_width: "Fit | None" = None
+    ranges: "Fit | None" = None
+    lower: Array | None = None
+    upper: Array | None = None
+    recorded: dict[str, Any] | None = None
+
+    def predict(self, X: Array) -> Array:
+        if self.curve is not None:
+            return self.curve(X) + self.intercept
+        return X @ cast(Array, self.coef) + self.intercept
+
+    @property
+    def coefficients(self) -> Array:
+        """The intercept, then the slopes."""
+        return np.r_[self.intercept, self.coef]
+
+    def at(self, origin: Array) -> Array:
+        """The fit at one row, then the slopes. Near the data, this form loses no digits."""
+        return np.r_[self.predict(origin), self.coef]
+
+    def attributes(self) -> dict[str, Any]:
+        """The parts by name, as an estimator shows them and as a study records their numbers."""
+        found = {name: value for name in _SHOWN if (value := getattr(self, name)) is not None}
+        for part in (self.rows, self.reduction, self.kernel, self.minmax):
+            if part is not None:
+                found |= {name: getattr(part, name) for name in part.__slots__}
+        if self.ranges:
+            found |= {"range_coef": self.ranges.coef, "range_intercept": self.ranges.intercept}
+        return found | (self.recorded or {})
+
+
+_SHOWN = ("coef", "scale", "edf", "objective", "objective_history", "cv_results", "lower", "upper")
+
+# It neither validates nor warns, so that tuning, the bootstrap and studies can call it cheaply.
+Fitter = Callable[[ModelData], Fit]

@@ -1,0 +1,1 @@
+"""Linear algebra, weighted statistics and the decorator for compiled loops."""

@@ -1,0 +1,1 @@
+"""All drawing, from plain arrays and frames."""

@@ -1,0 +1,1 @@
+"""`fit`, its results and their summaries."""

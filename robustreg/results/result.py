@@ -1,0 +1,103 @@
+"""What `fit` returns."""
+
+from typing import Any, Self
+
+import pandas as pd
+from sklearn.base import clone
+
+from robustreg.data.frame import ModelFrame
+from robustreg.estimators.base import Regressor
+from robustreg.estimators.methods import Method
+from robustreg.inference.bootstrap import Bootstrap
+from robustreg.inference.heldout import check_splits
+from robustreg.report.progress import elapsed
+from robustreg.report.style import Figure
+from robustreg.report.summary import Summary
+from robustreg.results import figures, summaries
+from robustreg.results.estimates import Estimates
+
+
+class Result(Estimates):
+    """A method fitted to a formula. Everything is in the units of the data.
+
+    Attributes
+    ----------
+    params, bse, tvalues, pvalues : Series
+        Coefficients, "Intercept" first, with their standard errors and t tests.
+    cov : DataFrame
+        The coefficients' error matrix. For a method that shrinks, it includes the bias. The
+        default method's matrix, tests and intervals are those of its unshrunken coefficients.
+    fitted, residuals, weights : Series
+        By the labels of the rows used. The weights run from 0 (an outlier) to 1. Only the
+        adaptive method fits with them; for others they are the verdict of the residual rule.
+    outliers, dropped : Index
+        The labels of the flagged rows, and of those left out for missing values.
+    scale, rsquared, edf, nobs : float
+        The residual scale, R^2 under the robustness weights, the effective number of coefficients
+        and the number of rows, counting frequencies.
+    best_params : dict
+        The values of the tuning parameters.
+    estimator : estimator or None
+        The fitted estimator, if it is one of this package's. It takes the columns of `data.X`.
+    """
+
+    def __init__(self, frame: ModelFrame, method: Method) -> None:
+        check_splits(frame, getattr(method.model, "cv", None))
+        super().__init__(frame, method, method.fitter()(frame.data))
+        self.estimator = None
+        if isinstance(method.model, Regressor):
+            self.estimator = clone(method.model).adopt(self.fit)
+            self.estimator.n_features_in_ = frame.data.X.shape[1]
+
+    def _again(self, frame: ModelFrame, method: Method) -> Self:
+        return type(self)(frame, method)
+
+    def bootstrap(
+        self,
+        n_draws: int = 1000,
+        *,
+        kind: str = "pairs",
+        retune: bool = True,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> Bootstrap:
+        """Refit a linear model on resampled data.
+
+        Parameters
+        ----------
+        n_draws : int
+        kind : {"pairs", "residual", "wild"}
+            Resample rows (whole groups, if the fit has any), resample residuals, or give residuals
+            random signs.
+        retune : bool
+            Repeat the tuning in each draw. False is faster, but leaves out that source of error.
+        random_state : int, Generator or None
+            The draws depend on this alone, not on `n_jobs`. None gives fresh ones.
+        n_jobs : int, optional
+            Workers; -1 uses every core.
+        """
+        return Bootstrap(
+            self.frame, self.analysis, self.params, n_draws, kind, retune, random_state, n_jobs
+        )
+
+    def plot(self, kind: Any = None, new: Any = None) -> Figure:
+        """The diagnostic panels that apply, or those named in `kind`.
+
+        They are "outliers", "residuals", "weights", "coefficients" or "curve" and, for a component
+        model, "cv", "loadings" and "distances", which also shows any `new` rows.
+        """
+        with elapsed("Drawing"):
+            return figures.plot_result(self, kind, new)
+
+    def distances(self, new: Any = None) -> pd.DataFrame:
+        """A component model's score and orthogonal distances, for new rows or the rows used."""
+        X, index, complete = self._encode(new)
+        return self._on_all_rows(figures.component_distances(self.fit, X), complete, index)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """A report that prints in a terminal, renders in a notebook and has `to_latex()`."""
+        return summaries.summarise(self, level)
+
+    def to_dict(self, level: float = 0.95) -> dict[str, Any]:
+        """The summary's contents, ready for `json.dumps`."""
+        return summaries.as_dict(self, level)

@@ -1,0 +1,143 @@
+"""A result in words and tables."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustreg.data.frame import ModelFrame
+from robustreg.report.summary import Summary, jsonable
+from robustreg.report.tables import format_value
+from robustreg.report.wording import examples
+from robustreg.results.estimates import Estimates
+
+_LABELS_SHOWN = 12
+_MANY_FLAGGED = 0.25
+
+
+def _listed(labels: pd.Index) -> str:
+    shown = ", ".join(format_value(label, 12) for label in labels[:_LABELS_SHOWN])
+    return (
+        f"{len(labels):,} ({shown}{', ...' * (len(labels) > _LABELS_SHOWN)})" if shown else "none"
+    )
+
+
+def data_facts(frame: ModelFrame) -> dict[str, str]:
+    """The formula, and what became of the rows of the data."""
+    data = frame.data
+    used, total = len(data.y), data.frequencies.sum()
+    rows = f"{used:,}" + f" of {len(frame.labels):,}" * (used < len(frame.labels))
+    if (data.frequencies != 1).any():
+        rows += f", counted as {format_value(total, 6)} by their frequency weights"
+    if data.groups is not None:
+        rows += f", in {data.groups.max() + 1:,} groups"
+    facts = {"Formula": frame.formula, "Rows used": rows}
+    if len(frame.dropped):
+        facts["Rows with missing values"] = _listed(frame.dropped)
+    return facts
+
+
+def _coefficients(result: Estimates, level: float) -> pd.DataFrame | None:
+    if result.fit.coef is None:
+        return None
+    return result.table(level) if result.has_intervals else result.params.to_frame()
+
+
+def _is_shrunk(result: Estimates) -> bool:
+    """Whether the table's `unshrunk` column differs from the estimates in the digits shown."""
+    if not (result.has_intervals and "unshrunk" in (table := result.table())):
+        return False
+    return not np.allclose(table["estimate"], table["unshrunk"], 1e-4, 0, equal_nan=True)
+
+
+def _notes(result: Estimates) -> list[str]:
+    data, names, notes = result.data, result.frame.names, list(result.frame.notes)
+    if result.exact and (result.edf or 0) >= len(data.y):
+        notes.append(
+            "Exact fit: there are as many coefficients as rows, so the data cannot show any noise, "
+            "and there are no standard errors or tests."
+        )
+    elif result.exact:
+        on = np.count_nonzero(~result.flags)
+        notes.append(
+            f"Exact fit: it passes through {on:,} of the {len(data.y):,} rows. They show no "
+            "noise, so there are no standard errors or tests."
+        )
+    elif reason := result.no_intervals_because:
+        notes.append(reason)
+    elif data.groups is not None:
+        notes.append("Standard errors treat rows as independent; bootstrap() resamples the groups.")
+    if _is_shrunk(result):
+        notes.append(
+            "The estimates are shrunk to lower their error. Standard errors, tests and intervals "
+            "are those of the unshrunk values, which are free of that bias."
+        )
+    if result.fit.coef is not None and len(names) >= len(data.y):
+        notes.append("With more coefficients than rows, the method's shrinkage decides each slope.")
+    elif result.fit.coef is not None and result.analysis.span.aliased.any():
+        tied = [names[j] for j in np.flatnonzero(result.analysis.span.aliased)]
+        notes.append(
+            f"The data do not determine the slopes of {examples(tied)}: those columns are "
+            "constant or exact combinations of others, and the method shares out their effect."
+        )
+    if (
+        result.has_intervals
+        and (lost := result.bse.isna()[1:] & ~result.analysis.span.aliased).any()
+    ):
+        notes.append(
+            f"Only flagged rows bear on the slopes of {examples(list(lost.index[lost]))}, so "
+            "they are not estimated: ignore their values."
+        )
+    if (share := data.frequencies @ result.flags / result.nobs) > _MANY_FLAGGED:
+        notes.append(
+            f"{share:.0%} of the rows are flagged, and the fit describes the others. Unless so "
+            "many are errors, look for a missing term, a second population or a transformation."
+        )
+    if not result.converged:
+        notes.append(
+            "The solver stopped before passing its optimality test; this is its best point."
+        )
+    return notes
+
+
+def summarise(result: Estimates, level: float) -> Summary:
+    facts = data_facts(result.frame)
+    if result.best_params:
+        pairs = (f"{name}={format_value(value)}" for name, value in result.best_params.items())
+        facts["Parameters"] = ", ".join(pairs)
+    classical = result.fit.classical
+    scale = "Robust scale, held out" if result.analysis.scale_is_held_out else "Robust scale"
+    facts["Residual SD" if classical else scale] = format_value(result.scale)
+    facts["R-squared" if classical else "Robust R-squared"] = (
+        format_value(result.rsquared) or "undefined"
+    )
+    if result.edf is not None:
+        bound = "" if classical or result.fit.edf else "at most "
+        facts["Effective degrees of freedom"] = bound + format_value(result.edf)
+    facts["Rows flagged as outliers"] = _listed(result.outliers)
+    facts["Converged"] = "yes" if result.converged else "no"
+    tables = {}
+    if (table := _coefficients(result, level)) is not None:
+        if not _is_shrunk(result):
+            table = table.drop(columns="unshrunk", errors="ignore")
+        intervals = f", with {100 * level:g}% confidence intervals" * result.has_intervals
+        tables[f"Coefficients{intervals}"] = table
+    title = f"{result.frame.response}: {result.method.name} regression"
+    return Summary(title, facts, tables, _notes(result))
+
+
+def as_dict(result: Estimates, level: float) -> dict[str, Any]:
+    names = ("nobs", "scale", "rsquared", "edf", "converged", "exact", "best_params")
+    return jsonable(
+        {
+            "formula": result.frame.formula,
+            "response": result.frame.response,
+            "method": result.method.name,
+            **{name: getattr(result, name) for name in names},
+            "level": level,
+            "coefficients": _coefficients(result, level),
+            "outliers": result.outliers,
+            "dropped": result.dropped,
+            "notes": _notes(result),
+        }
+    )

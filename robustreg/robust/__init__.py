@@ -1,0 +1,1 @@
+"""Resistant building blocks: trimmed fits, robust distances and studentised residuals."""

@@ -1,0 +1,102 @@
+"""A t test of every row against a fit of the trusted rows, and readmission of those that pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from robustreg.numerics.arrays import Array, Mask
+from robustreg.numerics.linalg import row_blocks, triangle
+
+ROUNDING = 64 * np.finfo(np.float64).eps
+
+
+@dataclass(slots=True)
+class Studentized:
+    """Residuals, their t statistics on `df` degrees of freedom, and the residual SD."""
+
+    residuals: Array
+    scores: Array
+    df: float
+    scale: float
+
+    def pvalues(self) -> Array:
+        return 2 * stdtr(self.df, -np.abs(self.scores))
+
+    def cutoff(self, level: float) -> float:
+        return float(-stdtrit(self.df, level / 2))
+
+    def rejects(self, level: float) -> Mask:
+        return np.abs(self.scores) > self.cutoff(level)
+
+
+def studentize(
+    residuals: Array, leverage: Array, kept: Mask, total: float, df: float, floor: float
+) -> Studentized:
+    """Deleted residuals of the kept rows and prediction residuals of the others, over their SDs.
+
+    `total` is the fit's sum of squares on `df` degrees of freedom. No SD is below `floor`, the
+    size of rounding errors. A row that alone determines a coefficient cannot be tested: it gets 0.
+    """
+    variance = np.where(kept, 1 - leverage, 1 + leverage)
+    own_df = np.where(kept, df - 1, df)
+    testable = (variance > 1e-10) & (own_df > 0.5)
+    squares = np.divide(residuals**2, variance, out=np.zeros(len(kept)), where=testable)
+    own_df = np.maximum(own_df, 0.5)
+    noise = np.maximum((total - kept * squares) / own_df, max(floor, 1e-150) ** 2)
+    scores = np.sign(residuals) * np.sqrt(squares) / np.sqrt(noise)
+    df = max(df, 0.5)
+    # A deleted residual has one degree of freedom less. The large ones are restated with the same
+    # p-value on df, so that one cutoff serves all rows.
+    large = np.flatnonzero(kept & (np.abs(scores) > (2 if df > 1000 else 0)))
+    tail = stdtr(own_df[large], -np.abs(scores[large]))
+    large, tail = large[tail > 1e-100], tail[tail > 1e-100]
+    scores[large] = np.copysign(stdtrit(df, tail), scores[large])
+    return Studentized(residuals, scores, df, float(np.sqrt(total / df)))
+
+
+def linear_test(X: Array, y: Array, w: Array, kept: Mask) -> tuple[Studentized, Array]:
+    """The test against weighted least squares on the kept rows, and that fit's slopes."""
+    u, p = w * kept, X.shape[1]
+    first = kept.argmax()
+    origin = np.append(X[first], y[first])
+    D = np.column_stack([X, y])
+    D -= origin  # first, so that a constant column becomes exactly 0
+    D -= u @ D / u.sum()
+    R = triangle(D, u)
+    spread = np.sqrt((R * R).sum(axis=0))
+    size = np.abs(origin) + spread / np.sqrt(u.sum())
+    scale = np.where(spread > ROUNDING * size * np.sqrt(u.sum()), spread, np.inf)[:p]
+    U, s, Vt = np.linalg.svd(R[:, :p] / scale, full_matrices=False)
+    precision = ROUNDING * np.sqrt(u.sum() * p) * (size[:p] / scale).max()
+    rank = np.count_nonzero(s > max(precision, 1e-11))
+    directions = (Vt[:rank] / scale).T / s[:rank]
+    coef = directions @ (R[:, p] @ U[:, :rank])
+    residuals, leverage = D @ np.append(-coef, 1.0), np.full(len(D), 1 / u.sum())
+    for rows in row_blocks(D):
+        scores = D[rows, :p] @ directions
+        leverage[rows] += np.einsum("ij,ij->i", scores, scores)
+    if rank < p:  # a row outside the span of the kept ones, as from a rare level, is not predicted
+        rest = D[~kept, :p]
+        unit = np.where(np.isfinite(scale), scale, np.abs(D[:, :p]).max(axis=0) + 1e-9 * size[:p])
+        rest = rest / np.maximum(unit, 1e-300)
+        unseen = np.abs(rest - rest @ Vt[:rank].T @ Vt[:rank]).max(axis=1)
+        leverage[np.flatnonzero(~kept)[unseen > 1e-5 * np.abs(rest).max(axis=1)]] = np.inf
+    floor = ROUNDING * (size[p] + size[:p] @ np.abs(coef))
+    total = float(u[kept] @ residuals[kept] ** 2)
+    return studentize(residuals, leverage, kept, total, u.sum() - rank - 1, floor), coef
+
+
+def readmit(test: Callable[[Mask], Studentized], kept: Mask, level: float) -> Studentized:
+    """Add the rows that pass the test to the kept ones, never dropping any, until none does.
+
+    Borderline rows come back too, at half the level: the kept rows were picked for their small
+    residuals, so in a small sample they understate the noise.
+    """
+    while True:
+        result = test(kept)
+        passed = ~kept & ~result.rejects(level / 2)
+        if not passed.any():
+            return result
+        kept = kept | passed

@@ -1,0 +1,201 @@
+"""Least trimmed squares and robust distances, by concentration steps from fixed starts.
+
+The steps are those of Rousseeuw & Van Driessen. The starts are deterministic, weights are
+frequencies, and neither the order of the rows nor the units of a column matter.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import chdtri, ndtri
+
+from robustreg.numerics.arrays import Array, Indices, Mask
+from robustreg.numerics.linalg import with_ones
+from robustreg.numerics.weighted import MAD_TO_SD
+from robustreg.robust.subsets import (
+    RIDGE,
+    TIES,
+    concentrate,
+    select,
+    standardize_columns,
+    whitener,
+)
+
+REACH = 1e30  # standardised values are clipped here, so that their squares stay finite
+
+
+@dataclass(slots=True)
+class Trimmed:
+    """A least trimmed squares fit. `scale` estimates a normal SD, and is 0 for an exact fit."""
+
+    coef: Array
+    intercept: float
+    scale: float
+    residuals: Array
+
+
+def robust_scaling(X: Array, w: Array) -> tuple[Array, Array, Array, Mask]:
+    """Standardised columns, their medians and spreads, and which columns are continuous.
+
+    A column is not continuous if it has two values, or one value on over half of the weight.
+    """
+    Z, found = standardize_columns(X, w, MAD_TO_SD, REACH)
+    return Z, found[0], found[1], found[2] > 0
+
+
+def thin(Z: Array, w: Array, p: int) -> tuple[Indices, Array]:
+    """Rows and weights of a systematic sample, by distance from the centre, to search on."""
+    size = 1000 + 15 * p
+    if w.sum() <= size:
+        return np.arange(len(w)), w
+    # Unequal column weights part the rows of a balanced design. They go by the columns' sizes, so
+    # that the order of the columns matters only among those of one size.
+    sizes = np.log1p(np.einsum("ij,ij,i->j", Z, Z, w)).round(9)
+    ranks = sizes.argsort(kind="stable").argsort()
+    order = np.einsum("ij,ij,j->i", Z, Z, np.sqrt(2 + ranks)).argsort()
+    mass = w[order].cumsum()
+    picks = mass.searchsorted((np.arange(size) + 0.618034) * mass[-1] / size)
+    rows, counts = np.unique(order[picks], return_counts=True)
+    return rows, counts.astype(np.float64)
+
+
+def spherical_scores(Z: Array, w: Array, count: int) -> Array:
+    """Scores on the leading principal axes of the rows' directions, which no row can dominate."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", Z, Z))
+    signs = Z * (np.sqrt(w) / np.maximum(lengths, 1e-9))[:, None]
+    wide = Z.shape[1] > len(Z)
+    values, axes = lapack.dsyevd(signs @ signs.T if wide else signs.T @ signs, lower=1)[:2]
+    count = min(count, int(np.count_nonzero(values > 1e-10 * values[-1])))
+    axes = axes[:, ::-1][:, :count]
+    return Z @ (signs.T @ axes / np.sqrt(values[::-1][:count]) if wide else axes)
+
+
+def _scatter_starts(Z: Array, w: Array) -> tuple[list[Array], Array]:
+    scores = robust_scaling(spherical_scores(Z, w, Z.shape[1]), w)[0]
+    return [np.einsum("ij,ij->i", A, A) for A in (Z, scores)], scores
+
+
+def _distances(D: Array, T: Array) -> Array:
+    white = D @ T[1:].T
+    return np.einsum("ij,ij->i", white, white)
+
+
+def far_rows(squared: Array, w: Array, cut: float) -> Mask:
+    """Rows whose squared distance is `cut` SDs above the bulk, on the cube-root scale.
+
+    The SD comes from the lower half of the distances, which far rows do not reach.
+    """
+    roots = np.cbrt(squared)
+    low, centre = select(roots, w, 0.15), select(roots, w, 0.5)
+    return roots > centre * TIES + cut * max(centre - low, 0.05 * centre)
+
+
+def squared_distances(Z: Array, w: Array) -> Array:
+    """Squared distances from the bulk of standardised columns, up to a common factor."""
+    count = max(1, min(100, int(w.sum() / 3)))
+    if Z.shape[1] > count:
+        scores = spherical_scores(Z, w, min(count, 10))
+        rest = np.einsum("ij,ij->i", Z, Z) - np.einsum("ij,ij->i", scores, scores)
+        Z = robust_scaling(np.column_stack([scores, np.cbrt(rest.clip(1e-6))]), w)[0]
+    rows, u = thin(Z, w, Z.shape[1])
+    D, ridge = with_ones(Z), 0.01 + 0.1 * Z.shape[1] / u.sum()
+    sample = D[rows]
+    starts = np.array(_scatter_starts(Z[rows], u)[0])
+    share = min(0.55, (u.sum() + D.shape[1]) / (2 * u.sum()))
+    objectives = concentrate(sample, u, starts, share, ridge, False, 6)
+    squared = starts[first_least(objectives)]
+    for _ in range(2):
+        kept = u * ~far_rows(squared, u, 3.0)
+        squared = _distances(sample, whitener(sample, kept, ridge))
+    return squared if u is w else _distances(D, whitener(sample, kept, ridge))
+
+
+def as_counts(w: Array) -> Array:
+    """The weights, scaled up to average 1 if they are too small to be counts."""
+    return w * max(1.0, np.count_nonzero(w) / w.sum())
+
+
+def first_least(objectives: Array) -> int:
+    """The first of the least objectives, so that rounding does not choose between ties."""
+    return int((objectives <= objectives.min() + 1e-9 * abs(objectives.min())).argmax())
+
+
+def robust_distances(X: Array, w: Array) -> Array:
+    """Distance of each row from the bulk of X, by a reweighted minimum covariance determinant.
+
+    For normal columns the squares are about chi-squared, with as many degrees of freedom as X has
+    continuous columns (see `robust_scaling`); the other columns are left out. A small ridge copes
+    with collinearity, and a wide X is first reduced to its leading components and the distance
+    from them. Rows of weight 0 get a distance but have no influence.
+    """
+    used, w = w > 0, as_counts(w)
+    _, centre, spread, continuous = robust_scaling(X[used], w[used])
+    if not continuous.any():
+        return np.zeros(len(w))
+    Z = ((X - centre) / spread)[:, continuous].clip(-REACH, REACH)
+    squared = squared_distances(np.ascontiguousarray(Z), w)
+    typical = select(squared, w, 0.5)
+    return np.sqrt(squared * chdtri(continuous.sum(), 0.5) / (typical or 1.0))
+
+
+def trimmed_candidates(
+    D: Array, w: Array, share: float, plain: Mask, extra: list[Array], count: int
+) -> Array:
+    """Squared residuals of the best `count` local minima of the trimmed sum of squares.
+
+    D is a design with the response last. Starts come from the scatter of its `plain` columns,
+    from least squares, and from `extra`, which holds scores of the rows.
+    """
+    Z = D.compress(plain, axis=1)
+    starts, scores = _scatter_starts(Z, w)
+    joint = np.array(starts)
+    concentrate(with_ones(Z), w, joint, 0.55, 0.01, False, 3)
+    residuals = D @ whitener(D, w, RIDGE)[-1]
+    sides = np.array([v for u in (residuals, *scores.T[:2]) for v in (u, -u)])
+    sides -= sides.min(axis=1, keepdims=True)
+    found = np.concatenate([starts, joint, [D[:, -1] ** 2, residuals**2, *extra], sides])
+    objectives = concentrate(D, w, found, share, RIDGE, True, 3)
+    order = objectives.argsort()
+    ranked, distinct = objectives[order], np.ones(len(order), dtype=bool)
+    distinct[1:] = ranked[1:] - ranked[:-1] > 1e-9 * ranked[1:]
+    found = found[order[distinct][:count]]
+    return found[concentrate(D, w, found, share, RIDGE, True, 30).argsort()]
+
+
+def trimmed_regression(X: Array, y: Array, w: Array, coverage: float = 0.5) -> Trimmed:
+    """Least trimmed squares: minimise the least `coverage` of the weighted squared residuals.
+
+    The coverage is raised to (n + p + 2) / 2n if it is lower, where n is the total weight. X may
+    have no columns, dummies or collinear columns. As with any trimmed fit, every row of a rare
+    level may be left out; its coefficient is then 0.
+    """
+    used = w > 0
+    u = as_counts(w[used])
+    Z, centre, spread, continuous = robust_scaling(np.column_stack([X, y])[used], u)
+    n, p = u.sum(), X.shape[1]
+    share = min(1.0, max(coverage, (n + p + 2) / (2 * n)))
+    D, (rows, counts) = with_ones(Z), thin(Z, u, p)
+    continuous[-1] = False
+    bulk = Z[rows].compress(continuous, axis=1)
+    extra = [squared_distances(bulk, counts)] if continuous.any() else []
+    squares = trimmed_candidates(
+        D[rows], counts, share, np.r_[False, continuous[:-1], True], extra, 3
+    )[:1]
+    if counts is not u:
+        kept = counts * (squares[0] <= select(squares[0], counts, share))
+        squares = (whitener(D[rows], kept, RIDGE)[-1:] @ D.T) ** 2
+        concentrate(D, u, squares, share, RIDGE, True, 5)
+    root = np.sqrt(u * (squares[0] <= select(squares[0], u, share) * TIES + 1e-18))
+    solution = np.linalg.lstsq(D[:, :-1] * root[:, None], D[:, -1] * root, rcond=1e-10)[0]
+    unit = spread[-1] if np.isfinite(spread[-1]) else 0.0
+    coef = unit * solution[1:] / spread[:-1]
+    intercept = float(centre[-1] + unit * solution[0] - centre[:-1] @ coef)
+    residuals = y - X @ coef - intercept
+    squared = residuals[used] ** 2
+    limit = select(squared, u, share)
+    mean_square = limit + u @ np.minimum(squared - limit, 0) / (share * n)
+    edge = ndtri((1 + min(share, 1 - 1e-12)) / 2)
+    normal = 1 - np.sqrt(2 / np.pi) * edge * np.exp(-(edge**2) / 2) / share
+    scale = float(np.sqrt(max(mean_square, 0) / normal * n / max(n - p - 1, 1)))
+    return Trimmed(coef, intercept, scale if scale > 1e-10 * unit else 0.0, residuals)
