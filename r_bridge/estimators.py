@@ -21,7 +21,7 @@ from robustreg.reduction.bases import BASES
 
 
 def _fit_repeated(model: "RRegressor", data: ModelData) -> Fit:
-    rows = repeated_rows(data.frequencies)
+    rows = repeated_rows(data.mass)
     return model._fit_in_r(data.X[rows], data.y[rows])
 
 

@@ -64,14 +64,15 @@ class Scores:
     independent, by the method's own estimate on `df` degrees of freedom. `bias` is added to any
     estimate of it, and `posterior` is the share of it that shrinking leaves.
 
-    `reach(X, level)` says how far below and above its mean a new response lies. If there is a
-    `reason` why coefficients have no errors, the arrays after it are empty.
+    `reach(X, weights, level)` says how far below and above their means new responses lie, given
+    their relative weights if those are known. If there is a `reason`
+    why coefficients have no errors, the arrays after it are empty.
     """
 
     origin: Array
     estimate: Array
     df: float
-    reach: Callable[[Array, float], tuple[Array | float, Array | float]]
+    reach: Callable[[Array, Array | None, float], tuple[Array | float, Array | float]]
     reason: str = ""
     bread: Array = field(default_factory=_EMPTY)
     design: Array = field(default_factory=_EMPTY)

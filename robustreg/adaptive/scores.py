@@ -83,7 +83,12 @@ def _tail_bias(solution: Solution, basis: Array, w: Array, inside: Mask) -> Arra
 
 
 def _reach(
-    solution: Solution, new: NewErrors, saturated: bool, X: Array, level: float
+    solution: Solution,
+    new: NewErrors,
+    saturated: bool,
+    X: Array,
+    weights: Array | None,
+    level: float,
 ) -> tuple[Array, Array]:
     D = solution.layout.arrange(X)
     sd = np.full(len(X), solution.layout.y_unit)

@@ -7,6 +7,8 @@ import numpy as np
 from robustreg.data.roles import Roles
 from robustreg.numerics.arrays import Array, Indices, Mask
 
+_PER_ROW = ("X", "y", "frequencies", "groups", "weights", "time")
+
 
 @dataclass(slots=True, repr=False, eq=False)
 class ModelData:
@@ -22,6 +24,14 @@ class ModelData:
         The cluster of each row, as codes from 0.
     roles
         Which columns of X come from factors. Bare arrays have None, and only there is it guessed.
+    weights
+        Relative weights of mean 1, whether they are precisions or sampling weights.
+    time
+        The rank of each row's time, from 0.
+    intercept
+        False if the plane must pass through the origin.
+    absorbed
+        The level codes of factors whose effects are fitted without columns in X.
     """
 
     X: Array
@@ -29,11 +39,24 @@ class ModelData:
     frequencies: Array
     groups: Indices | None = None
     roles: Roles | None = None
+    weights: Array | None = None
+    time: Indices | None = None
+    intercept: bool = True
+    absorbed: tuple[Indices, ...] = ()
 
     @staticmethod
     def of(X: Array, y: Array) -> "ModelData":
         """Bare arrays, with each row once."""
         return ModelData(X, y, np.ones(len(y)))
+
+    @property
+    def mass(self) -> Array:
+        """Each row's share in a loss: its frequency times its relative weight."""
+        return self.frequencies if self.weights is None else self.frequencies * self.weights
+
+    def pooled(self) -> "ModelData":
+        """For a method that only weighs its loss, and so need not tell weights from frequencies."""
+        return self if self.weights is None else replace(self, frequencies=self.mass, weights=None)
 
     def counted(self, frequencies: Array) -> "ModelData":
         """The same rows under other frequencies."""
@@ -41,5 +64,5 @@ class ModelData:
 
     def take(self, rows: Indices | Mask) -> "ModelData":
         """Some of the rows, with all of the columns."""
-        each = {name: getattr(self, name) for name in ("X", "y", "frequencies", "groups")}
-        return replace(self, **{name: v[rows] for name, v in each.items() if v is not None})
+        each = {name: v[rows] for name in _PER_ROW if (v := getattr(self, name)) is not None}
+        return replace(self, absorbed=tuple(codes[rows] for codes in self.absorbed), **each)

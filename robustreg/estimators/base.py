@@ -23,6 +23,8 @@ class Regressor(RegressorMixin, BaseEstimator):
     """Base of the regressors. A subclass states its `_rules` and implements `_fitter`."""
 
     _rules: ClassVar[dict[str, Rule]] = {}
+    # What it can fit beyond a plain model: "no intercept", "no predictors", "absorbed factors".
+    honours: ClassVar[frozenset[str]] = frozenset()
     coef_: Array
 
     def _fitter(self) -> Fitter:

@@ -27,7 +27,7 @@ class _Standardized:
 
     def __init__(self, data: ModelData) -> None:
         data = data if data.frequencies.all() else data.take(data.frequencies > 0)
-        X, y, w = data.X, data.y, data.frequencies
+        X, y, w = data.X, data.y, data.mass
         self.units, self.Z, self.y = standardize(X, y, w, True, True)
         self.w, self.mean = w, float(w @ self.y / w.sum())
 
@@ -64,14 +64,16 @@ def _scores_of_ols(data: ModelData, fit: Fit) -> Scores:
     )
 
 
-def _normal_reach(sd: float, df: float, X: Array, level: float) -> tuple[float, float]:
-    return (stdtrit(df, (1 + level) / 2) * sd,) * 2
+def _normal_reach(
+    sd: float, df: float, X: Array, weights: Array | None, level: float
+) -> tuple[Any, Any]:
+    return (stdtrit(df, (1 + level) / 2) * sd / (1 if weights is None else weights**0.5),) * 2
 
 
 def _fit_ridge(alpha: Any, given: ModelData) -> Fit:
     from sklearn import linear_model
 
-    X, y, w, groups = given.X, given.y, given.frequencies, given.groups
+    X, y, w, groups = given.X, given.y, given.mass, given.groups
     rows, counts = merge_rows(X, y, w, groups)
     data = _Standardized(ModelData(X[rows], y[rows], counts))
     alphas = counts.sum() * np.logspace(-7, 3, 21) if isinstance(alpha, str) else np.ravel(alpha)
@@ -104,7 +106,7 @@ def _pls_path(X: Array, y: Array, w: Array, most: int) -> list[Fit]:
 
 
 def _fit_pls(count: Any, cv: Any, data: ModelData) -> Fit:
-    X, y, w, groups = data.X, data.y, data.frequencies, data.groups
+    X, y, w, groups = data.X, data.y, data.mass, data.groups
     every = np.arange(min(X.shape[1], MOST_PLS_COMPONENTS)) + 1
     counts = every if isinstance(count, str) else np.unique(count)
     errors = np.zeros(len(counts))

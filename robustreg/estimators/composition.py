@@ -147,6 +147,7 @@ class _Plan:
         return grid, self.model._loss(grid)
 
     def __call__(self, data: ModelData) -> Fit:
+        data = data.pooled()
         fit = self._tuned(data, self.model._choices(data.X, data.frequencies))
         finer = self.model._finer(data.X, data.y, data.frequencies, fit)
         return self._tuned(data, finer) if finer else fit

@@ -115,7 +115,7 @@ def _class_named(name: str) -> type:
 
 
 def _fit_function(function: Callable[..., Any], data: ModelData) -> Fit:
-    X, rows = data.X, repeated_rows(data.frequencies)
+    X, rows = data.X, repeated_rows(data.mass)
     answer = function(X[rows], data.y[rows])
     if not isinstance(answer, Mapping) or "coef" not in answer:
         raise TypeError("A function used as a method must return a mapping with the key 'coef'.")
@@ -129,7 +129,7 @@ def _fit_function(function: Callable[..., Any], data: ModelData) -> Fit:
 
 
 def _fit_foreign(estimator: Any, data: ModelData) -> Fit:
-    X, y, w = data.X, data.y, data.frequencies
+    X, y, w = data.X, data.y, data.mass
     model, rows, options = clone(estimator, safe=False), np.flatnonzero(w), {}
     if (w[rows] != 1).any():
         if has_fit_parameter(model, "sample_weight"):

@@ -118,7 +118,7 @@ class Errors:
             parts = [self.se(with_ones(X[rows]), self._of_means) for rows in row_blocks(X)]
             se = np.concatenate([[], *parts])
         half = self.multiplier(level) * se
-        below, above = scores.reach(X, level) if new else (0.0, 0.0)
+        below, above = scores.reach(X, None, level) if new else (0.0, 0.0)
         return mean - np.hypot(half, below), mean + np.hypot(half, above)
 
 

@@ -70,7 +70,7 @@ class IntervalRegressor(Regressor):
         return self._fit_crisp
 
     def _fit_crisp(self, data: ModelData) -> Fit:
-        return self._solve(Sample.of(data.X, data.y, data.frequencies))
+        return self._solve(Sample.of(data.X, data.y, data.mass))
 
     def _sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         """Check the parameters and the data, and record the columns."""
