@@ -99,6 +99,8 @@ class Fit:
         Whether it is plain least squares.
     edf, most_edf
         The effective number of coefficients, or a bound on it below the rank of X.
+    relevance
+        Each column's share of a learnt kernel's variance.
     scores, unshrunk
         For a method with its own errors, a function that gives them; and the fit that is tested.
     half_width, ranges
@@ -124,6 +126,7 @@ class Fit:
     rows: RowWeights | None = None
     reduction: Reduction | None = None
     kernel: KernelRank | None = None
+    relevance: Array | None = None
     minmax: MinMax | None = None
     scores: Callable[[], Scores] | None = None
     unshrunk: "Callable[[], Fit] | None" = None
@@ -158,7 +161,17 @@ class Fit:
         return found | (self.recorded or {})
 
 
-_SHOWN = ("coef", "scale", "edf", "objective", "objective_history", "cv_results", "lower", "upper")
+_SHOWN = (
+    "coef",
+    "relevance",
+    "scale",
+    "edf",
+    "objective",
+    "objective_history",
+    "cv_results",
+    "lower",
+    "upper",
+)
 
 # It neither validates nor warns, so that tuning, the bootstrap and studies can call it cheaply.
 Fitter = Callable[[ModelData], Fit]

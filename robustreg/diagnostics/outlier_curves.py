@@ -15,6 +15,7 @@ from robustreg.solvers.kernels import Kernel, KernelSpace, low_rank
 
 CURVE_RANK = 300  # the most centres of a kernel
 NEIGHBOURS = 100
+DISTRUST = 2.0
 BEYOND_DOUBT = 30  # a larger score needs no check against the neighbours
 RIDGES = 10.0 ** np.arange(-9, 3.1, 0.25)
 
@@ -106,10 +107,18 @@ class _Curve:
         return np.array([y - self.height - scores @ self.coef, leverage, missed])
 
     def test(self, judged: Array, kept: Mask, floor: float) -> Studentized:
-        """One degree of freedom goes to the intercept, and one to the choice of smoothness."""
+        """One degree of freedom goes to the intercept, and one to the choice of smoothness.
+
+        The kernel takes the curve to bend alike everywhere, but where it bends most, its error is
+        larger than stated. That matters only where the other rows say little, as at an edge. So a
+        stated variance of q times the noise counts as q (1 + DISTRUST q).
+        """
         residuals, leverage, missed = judged
+        stated = np.where(kept, leverage / np.maximum(1 - leverage, 1e-10), leverage)
         leverage = leverage + np.where(kept, -missed, missed)  # either way, more variance
-        return studentize(residuals, leverage, kept, self.total, self.rows - 2.0, floor)
+        result = studentize(residuals, leverage, kept, self.total, self.rows - 2.0, floor)
+        result.scores /= np.sqrt(1 + DISTRUST * stated**2 / (1 + stated))
+        return result
 
 
 def _local_scores(bases: list[_Basis], y: Array, kept: Indices, rows: Indices) -> Array:

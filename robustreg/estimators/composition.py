@@ -37,6 +37,12 @@ def as_list(value: Any) -> list[Any]:
     return [each.item() if isinstance(each, np.generic) else each for each in values]
 
 
+def _column(values: list[Any]) -> Array:
+    """An array in which numbers stay numbers, even beside a word."""
+    mixed = len({isinstance(each, str) for each in values}) > 1
+    return np.array(values, dtype=object if mixed else None)
+
+
 @dataclass(frozen=True)
 class Range:
     """What "auto" searches, in standard units, and the power of y's unit that the values carry.
@@ -119,6 +125,11 @@ class Composed(Regressor):
             raise space
         return space, loss.solve(space, y, w)
 
+    def _left_out(self, loss: Loss, X: Array, y: Array, w: Array, choices: Choices) -> list[Array]:
+        """The exact leave-one-out residuals in each space. The rows are distinct, in order of y."""
+        spaces = self._spaces(X, y, w, choices)
+        return [loss.leave_one_out(space, y, w) for space in spaces if isinstance(space, Space)]
+
     def _fitter(self) -> Fitter:
         return _Plan(self)
 
@@ -197,7 +208,7 @@ class _Plan:
         score, best = self._search(data, choices, loss, int(np.prod(shape)))
         places = dict(zip(options, np.indices(shape).reshape(len(shape), -1), strict=True))
         searched = [name for name, values in options.items() if len(values) > 1]
-        table = {name: np.array(options[name])[places[name]] for name in searched}
+        table = {name: _column(options[name])[places[name]] for name in searched}
         params = {name: options[name][places[name][best]] for name in options}
         return params, {**table, "score": score}
 
@@ -268,9 +279,7 @@ class _Plan:
     def _leave_one_out(self, data: ModelData, choices: Choices, loss: Loss) -> tuple[Array, Array]:
         rows, w = merge_rows(data.X, data.y, data.frequencies)
         units, X, y = standardize(data.X[rows], data.y[rows], w, self.model.standardize, False)
-        spaces = self.model._spaces(X, y, w, choices)
-        parts = [loss.leave_one_out(space, y, w) for space in spaces if isinstance(space, Space)]
-        return np.vstack(parts) * units.y_scale, w
+        return np.vstack(self.model._left_out(loss, X, y, w, choices)) * units.y_scale, w
 
 
 @dataclass(slots=True)

@@ -15,7 +15,11 @@ _PARAMETERS = {
     "basis": ("str", "Functions of y on which X is regressed, as in PFC."),
     "n_slices": ("int", "Number of slices of a piecewise basis."),
     "kernel": ('{"linear", "rbf", "erbf", "poly"}', "Only a linear fit has `coef_`."),
-    "gamma": (_TUNED, "In exp(-gamma d^2), exp(-gamma d) or (gamma x.x' + 1)^degree."),
+    "gamma": (
+        'float, list, "relevance" or "auto"',
+        "In exp(-gamma d^2), exp(-gamma d) or (gamma x.x' + 1)^degree. For rbf, 'relevance'\n"
+        "    learns how much each column matters (`relevance_`); 'auto' tries that too.",
+    ),
     "degree": ("int", "Degree of the polynomial kernel or basis."),
     "max_rank": ("int or None", "Most centres of a kernel. None is exact up to 5,000 rows."),
     "C": (_TUNED, "Weight of the summed loss against the penalty."),

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from robustreg.data.model import ModelData
 from robustreg.estimators.composition import Choices, Composed, as_list, is_auto
 from robustreg.estimators.parameters import (
     BOOLEAN,
@@ -19,10 +20,11 @@ from robustreg.estimators.parameters import (
     one_of,
     tunable,
 )
+from robustreg.estimators.tuning import thin
 from robustreg.fits import Fit, KernelRank, Reduction
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.linalg import column_variances, covariance, principal_axes, spectrum
-from robustreg.numerics.scaling import Units
+from robustreg.numerics.scaling import Units, standardize
 from robustreg.numerics.weighted import scale_about_median
 from robustreg.reduction.bases import BASES, make_basis
 from robustreg.reduction.fitted import STRUCTURES, fitted_axes, ridge_axes
@@ -30,17 +32,23 @@ from robustreg.solvers.kernels import (
     KERNELS,
     Kernel,
     KernelSpace,
+    RelevanceKernel,
     dense_space,
     factored,
     kernel_space,
     pair_descent,
 )
 from robustreg.solvers.losses import Loss, Path, Pinball, Tube
+from robustreg.solvers.peaks import peak_scale
+from robustreg.solvers.relevance import learn_relevance
 from robustreg.solvers.resistant import resistant_weights
 from robustreg.solvers.spaces import Space
 
 _MOST_COMPONENTS = 200  # that "auto" tries
 _MOST_REFINED = 50_000  # rows; with more, a narrow kernel needs a higher rank than it gets
+RELEVANCE = "relevance"  # the value of gamma that learns one for each column
+_RELEVANCE_COLUMNS = 50  # the most for which "auto" tries it
+_RELEVANCE_ROWS = 30  # the fewest, besides one for each column
 
 
 class ApproximationWarning(UserWarning):
@@ -59,6 +67,16 @@ def _n_varying(X: Array, w: Array) -> int:
     return max(int((X[w.argmax()] != X)[w > 0].any(axis=0).sum()), 1)
 
 
+def _relevance_kernel(X: Array, y: Array, w: Array) -> RelevanceKernel:
+    """The kernel that suits these rows. Its cost is cubic, so of many rows it sees 200 to 600."""
+    distinct = thin(ModelData(X, y, w), len(y))
+    few = thin(distinct, min(max(len(distinct.y) // 2, 200), 600))
+    units, X, y = standardize(few.X, few.y, few.frequencies, True, True)
+    y /= peak_scale(X, y)
+    gammas, strengths, shares = learn_relevance(X, y, few.frequencies, len(distinct.y))
+    return RelevanceKernel(gammas=gammas / units.x_scale**2, strengths=strengths, shares=shares)
+
+
 @dataclass(repr=False, eq=False, kw_only=True)
 class KernelFeatures(Composed):
     kernel: str = "linear"
@@ -68,7 +86,7 @@ class KernelFeatures(Composed):
 
     _rules = {
         "kernel": one_of(*KERNELS),
-        "gamma": tunable(POSITIVE),
+        "gamma": tunable(POSITIVE | one_of(RELEVANCE)),
         "degree": COUNT,
         "max_rank": NONE | COUNT,
     }
@@ -86,7 +104,11 @@ class KernelFeatures(Composed):
         if self.kernel == "linear":
             return {}
         if not is_auto(self.gamma):
-            return {"gamma": sorted(as_list(self.gamma))}
+            numbers = sorted(each for each in as_list(self.gamma) if each != RELEVANCE)
+            learnt = RELEVANCE in as_list(self.gamma)
+            if learnt and self.kernel != "rbf":
+                raise ValueError(f"gamma='relevance' needs kernel='rbf'; got {self.kernel!r}.")
+            return {"gamma": numbers + [RELEVANCE] * learnt}
         p = _n_varying(X, w)
         spread = float(p)  # the mean squared distance from the centre
         if not self.standardize:
@@ -96,7 +118,9 @@ class KernelFeatures(Composed):
         if self.kernel == "erbf":
             return {"gamma": [factor / spread**0.5 for factor in (1 / 16, 1 / 4, 1.0)]}
         # The fewer the dimensions, the more detail the rows can resolve.
-        return {"gamma": [4.0 ** (k - min(p, 3)) / spread for k in range(5)]}
+        gammas: list[Any] = [4.0 ** (k - min(p, 3)) / spread for k in range(5)]
+        learnt = 1 < p <= _RELEVANCE_COLUMNS and float(w.sum()) >= _RELEVANCE_ROWS + p
+        return {"gamma": gammas + [RELEVANCE] * learnt}
 
     def _finer(self, X: Array, y: Array, w: Array, fit: Fit) -> Choices | None:
         """Narrower kernels, if the residuals along a single predictor still form a curve."""
@@ -113,6 +137,11 @@ class KernelFeatures(Composed):
         last = self._choices(x, w)["gamma"][-1]
         return {"gamma": [fit.params["gamma"], *(last * 4.0**k for k in range(1, 5))]}
 
+    def _kernel(self, gamma: Any, X: Array, y: Array, w: Array) -> Kernel:
+        if gamma == RELEVANCE:
+            return _relevance_kernel(X, y, w)
+        return Kernel(self.kernel, gamma, self.degree)
+
     def _kernel_space(self, kernel: Kernel, X: Array) -> KernelSpace:
         return kernel_space(kernel, X, self.max_rank)
 
@@ -121,7 +150,7 @@ class KernelFeatures(Composed):
             yield linear_space(X, w)
             return
         for gamma in choices["gamma"]:
-            space = self._kernel_space(Kernel(self.kernel, gamma, self.degree), X)
+            space = self._kernel_space(self._kernel(gamma, X, y, w), X)
             space.y_scale = 1.0 if self.standardize else None
             yield space
 
@@ -130,12 +159,22 @@ class KernelFeatures(Composed):
     ) -> tuple[Space, Path]:
         if self.kernel == "linear" or not isinstance(loss, Tube | Pinball):
             return super()._solve(loss, X, y, w, choices)
-        kernel = Kernel(self.kernel, choices["gamma"][0], self.degree)
+        kernel = self._kernel(choices["gamma"][0], X, y, w)
         space = factored(kernel, X, self.max_rank)
         if space is None and (solved := pair_descent(kernel, X, y, w, loss.table[0])):
             return solved
         space = space or dense_space(kernel, X)
         return space, loss.solve(space, y, w)
+
+    def _left_out(self, loss: Loss, X: Array, y: Array, w: Array, choices: Choices) -> list[Array]:
+        """A relevance is learnt from y, so each third of the rows is judged under the others'."""
+        if RELEVANCE not in choices.get("gamma", ()):
+            return super()._left_out(loss, X, y, w, choices)
+        learnt, third = np.empty((len(loss.table), len(y))), np.arange(len(y)) % 3
+        for rows in (third == k for k in range(3)):
+            space = self._kernel_space(_relevance_kernel(X[~rows], y[~rows], w[~rows]), X)
+            learnt[:, rows] = loss.leave_one_out(space, y, w)[:, rows]
+        return [*super()._left_out(loss, X, y, w, {"gamma": choices["gamma"][:-1]}), learnt]
 
     def _effort(self, p: int) -> tuple[int, int]:
         return super()._effort(p) if self.kernel == "linear" else (1200, 500)
@@ -143,6 +182,8 @@ class KernelFeatures(Composed):
     def _describe(self, fit: Fit, space: Space, units: Units, w: Array) -> None:
         if isinstance(space, KernelSpace):
             fit.kernel = KernelRank(len(space.centres), space.error)
+            if isinstance(space.kernel, RelevanceKernel):
+                fit.relevance = space.kernel.shares
 
     def adopt(self, fit: Fit) -> Self:
         if self.max_rank is None and fit.kernel and fit.kernel.kernel_error > 0.05:

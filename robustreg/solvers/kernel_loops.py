@@ -1,7 +1,7 @@
 """Compiled loops that evaluate a kernel as they go.
 
-A kernel is the array (kind, gamma, degree). The data are `columns` (p x n) and the rows' squared
-`lengths`.
+A kernel is the array (kind, gamma, degree), to which a product kernel adds each column's strength.
+The data are `columns` (p x n) and the rows' squared `lengths`.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from robustreg.numerics.arrays import Array, Indices
 from robustreg.numerics.jit import jit, subroutine
 
-RBF, ERBF, POLY = 1, 2, 3
+RBF, ERBF, POLY, PRODUCT = 1, 2, 3, 4
 _INDEX = (1 << 13) - 1  # the low bits of a sort key, which hold a row number
 
 
@@ -76,7 +76,71 @@ def _combine(rows: Array, m: int, at: int, sign: float, out: Array) -> None:
 
 
 @subroutine
+def _product_row(kernel: Array, points: Array, at: int, columns: Array, out: Array) -> None:
+    """The product of 1 - a + a / (1 + d^2) over the columns, moved to run from 0 to 1.
+
+    Its constant part is carried apart, so that small strengths lose no digits.
+    """
+    out.fill(0.0)
+    constant, peak = 1.0, 0.0
+    for j in range(len(columns)):
+        a, x = kernel[3 + j], points[j, at]
+        for i in range(len(out)):
+            near = a / (1 + (columns[j, i] - x) ** 2)
+            out[i] = out[i] * (1 - a + near) + constant * near
+        constant, peak = constant * (1 - a), peak + constant * a
+    for i in range(len(out)):
+        out[i] /= peak
+
+
+@jit
+def product_matrix(kernel: Array, points: Array, columns: Array, K: Array) -> None:
+    for at in range(len(K)):
+        _product_row(kernel, points, at, columns, K[at])
+
+
+@jit
+def product_triangle(columns: Array, gammas: Array, strengths: Array) -> Array:
+    """The lower triangle of the product of 1 - a + a / (1 + g d^2), with its constant part."""
+    p, n = columns.shape
+    K = np.zeros((n, n))
+    for at in range(n):
+        row = K[at]
+        for i in range(at + 1):
+            row[i] = 1.0
+        for j in range(p):
+            g, a, x = gammas[j], strengths[j], columns[j]
+            for i in range(at):
+                row[i] *= 1 - a + a / (1 + g * (x[i] - x[at]) ** 2)
+    return K
+
+
+@jit
+def product_gradient(columns: Array, gammas: Array, strengths: Array, by_log_K: Array) -> Array:
+    """A function's slopes along each log gamma (first row) and logit strength (second row), from
+    its slopes along the logs of the entries of `product_triangle`."""
+    p, n = columns.shape
+    gradient = np.zeros((2, p))
+    for at in range(n):
+        row = by_log_K[at]
+        for j in range(p):
+            g, a, x, by_gamma, by_strength = gammas[j], strengths[j], columns[j], 0.0, 0.0
+            for i in range(at):
+                distance = g * (x[i] - x[at]) ** 2
+                near = 1 / (1 + distance)
+                slope = row[i] / (1 - a + a * near)
+                by_gamma -= slope * near * near * distance
+                by_strength -= slope * (1 - near)
+            gradient[0, j] += 2 * a * by_gamma
+            gradient[1, j] += 2 * a * (1 - a) * by_strength
+    return gradient
+
+
+@subroutine
 def _kernel_row(kernel: Array, columns: Array, lengths: Array, at: int, out: Array) -> None:
+    if kernel[0] == PRODUCT:
+        _product_row(kernel, columns, at, columns, out)
+        return
     out.fill(0.0)
     _combine(columns, len(columns), at, 1.0, out)
     _finish(kernel, out, lengths[at], lengths)

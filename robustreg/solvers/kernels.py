@@ -46,6 +46,31 @@ class Kernel:
         return K
 
 
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class RelevanceKernel(Kernel):
+    """An RBF kernel with a gamma and a strength for each column; see `relevance`."""
+
+    name: str = "rbf"
+    gamma: float = 1.0
+    gammas: Array
+    strengths: Array
+    shares: Array  # of the function's prior variance
+
+    @property
+    def code(self) -> Array:
+        return np.r_[loops.PRODUCT, 1.0, 0.0, self.strengths[self.strengths > 0]]
+
+    def prepare(self, X: Array, origin: Array) -> tuple[Array, Array]:
+        used = self.strengths > 0
+        columns = (X[:, used] - origin[used]) * np.sqrt(self.gammas[used])
+        return np.ascontiguousarray(columns.T), np.zeros(len(X))
+
+    def __call__(self, A: Array, B: Array) -> Array:
+        origin, K = B.mean(axis=0), np.empty((len(A), len(B)))
+        loops.product_matrix(self.code, self.prepare(A, origin)[0], self.prepare(B, origin)[0], K)
+        return K
+
+
 @dataclass(slots=True)
 class Expansion:
     """The function sum_j coef_j k(x, centre_j)."""
