@@ -22,6 +22,7 @@ _EXPORTS = {
     "diagnostics.collinearity": ["diagnose"],
     "diagnostics.outliers": ["detect_outliers"],
     "simulation.engine": ["simulate"],
+    "simulation.loading": ["load_study"],
     "simulation.ranks": ["friedman"],
 }
 _MODULES = {

@@ -1,14 +1,17 @@
 """Running independent tasks through joblib, with one BLAS thread each."""
 
 import functools
+import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager
+from itertools import islice
 from numbers import Integral
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
@@ -16,6 +19,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _worker = threading.local()
+_WATCH_SECONDS = 0.25
+_TASKS_PER_WAVE = 8  # for each worker
 
 
 @functools.lru_cache(maxsize=1)
@@ -41,8 +46,19 @@ def count_workers(n_jobs: int | None) -> int:
     return 1 if n_jobs == 1 or in_worker() else int(effective_n_jobs(n_jobs))
 
 
-def _on_cluster() -> bool:
-    return type(get_active_backend()[0]).__name__ == "DaskDistributedBackend"
+def _backend_is(name: str) -> bool:
+    return type(get_active_backend()[0]).__name__ == name
+
+
+def _end_with(parent: int) -> None:
+    """Make this worker exit when its parent is gone. Left alone, it would idle for minutes."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_WATCH_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _work(job: tuple[Callable[[Any], Result], Any]) -> Result:
@@ -69,10 +85,21 @@ def _serial(
 def _shared_out(
     function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: int | None
 ) -> Generator[Result, None, None]:
+    backend = get_active_backend()[0]
     # Copy-on-write maps are writable, so compiled loops need no second, read-only version.
-    pool = Parallel(n_jobs=n_jobs, return_as="generator", mmap_mode="c")
+    options: dict[str, Any] = {"n_jobs": n_jobs, "mmap_mode": "c"}
+    if _backend_is("LokyBackend") and "initializer" not in backend.backend_kwargs:
+        options |= {"initializer": _end_with, "initargs": (os.getpid(),)}
+    jobs = ((function, task) for task in tasks)
     with one_thread():  # workers that are threads of this process cannot set the limit themselves
-        yield from pool(delayed(_work)((function, task)) for task in tasks)
+        if backend.supports_return_generator:
+            yield from Parallel(return_as="generator", **options)(map(delayed(_work), jobs))
+            return
+        # "multiprocessing" returns only whole lists, and by itself cannot send a lambda.
+        with Parallel(**options) as pool:
+            while wave := list(islice(jobs, _TASKS_PER_WAVE * count_workers(n_jobs))):
+                sent = (wrap_non_picklable_objects(job, keep_wrapper=False) for job in wave)
+                yield from pool(map(delayed(_work), sent))
 
 
 def run_tasks(
@@ -86,6 +113,6 @@ def run_tasks(
     """
     alone = count_workers(n_jobs) == 1
     # A cluster of one worker must still be given the work.
-    if n_jobs == 1 or in_worker() or (alone and not _on_cluster()):
+    if n_jobs == 1 or in_worker() or (alone and not _backend_is("DaskDistributedBackend")):
         return _serial(function, tasks)
     return _shared_out(function, tasks, n_jobs)

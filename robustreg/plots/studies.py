@@ -12,6 +12,7 @@ from robustreg.report.tables import format_value
 MAX_PANELS = 48
 _LABELS = {
     "mse": "MSE",
+    "summed_mse": "Summed MSE",
     "mae": "MAE",
     "rmse": "RMSE",
     "bias": "Bias",

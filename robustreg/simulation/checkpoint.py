@@ -1,10 +1,11 @@
 """The folder in which a study saves its rows as it runs. docs/simulation.md gives the format."""
 
+import errno
 import hashlib
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -14,17 +15,27 @@ from zipfile import BadZipFile
 import numpy as np
 
 import robustreg
-from robustreg.simulation.rows import Rows
+from robustreg.simulation.fingerprint import fingerprint
+from robustreg.simulation.rows import Rows, take
 
-FORMAT, VERSION = "robustreg-study", 1
+FORMAT, VERSION = "robustreg-study", 2
 _MANIFEST, _LOCK, _UNFINISHED = "study.json", "study.lock", "study.partial"
+_MARKER = "study.busy"  # exists during a run, where the file system has no locks
+_NO_LOCKS = {errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP}
+_FIRST_MANIFEST = "study.version-1.json"
 _PREFIX = "column."  # numpy.savez has arguments of its own, whose names a column might share
 
 Manifest = dict[str, Any]
+Editions = dict[str, int]  # how often each method has been redone
 
 
 class CheckpointError(ValueError):
-    """The folder belongs to something else, or is in use. It has not been changed."""
+    """The folder belongs to something else, is in use or is stale. It has not been changed.
+
+    `methods` lists those whose stored rows the call does not reproduce, as `redo=` takes them.
+    """
+
+    methods: Sequence[str] = ()
 
 
 class Checkpoint:
@@ -38,56 +49,85 @@ class Checkpoint:
         if not self.folder.exists():
             return None
         if not self.folder.is_dir():
-            raise self._refusal("is a file, not a folder")
+            raise self.refusal("is a file, not a folder")
         names = {path.name for path in self.folder.iterdir() if not path.name.startswith(".")}
         if _MANIFEST not in names:
-            if names - {_LOCK, _UNFINISHED}:
-                raise self._refusal("holds other files and no study")
+            if names - {_LOCK, _MARKER, _UNFINISHED}:
+                raise self.refusal("holds other files and no study")
             return None
         try:
             manifest = json.loads((self.folder / _MANIFEST).read_bytes())
         except ValueError:
             manifest = None
         if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-            raise self._refusal(f"has a {_MANIFEST} that does not describe a study")
-        if manifest.get("version") != VERSION:
-            raise self._refusal(f"has format version {manifest.get('version')}, not {VERSION}")
+            raise self.refusal(f"has a {_MANIFEST} that does not describe a study")
+        if manifest.get("version") not in range(1, VERSION + 1):
+            raise self.refusal(
+                f"has format version {manifest.get('version')}, and this release reads up to "
+                f"{VERSION}",
+                "upgrade robustreg",
+            )
         if not manifest.keys() >= {"random_state", "generator", "measures", "scenarios"}:
-            raise self._refusal(f"has an incomplete {_MANIFEST}")
-        return manifest
+            raise self.refusal(f"has an incomplete {_MANIFEST}")
+        return {"editions": {}, "redoing": []} | manifest
 
     @contextmanager
-    def claim(self, study: Manifest) -> Iterator[None]:
-        """Hold the folder for this study, which must be the stored one or an extension of it."""
-        from filelock import FileLock, Timeout
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out of the folder."""
+        from filelock import FileLock, SoftFileLock, Timeout
 
-        self._verify(study)  # before the lock, which would leave a file in a stranger's folder
+        self.stored()  # before the lock, which would leave a file in a stranger's folder
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self.folder / _LOCK).acquire(blocking=False)
-        except Timeout:
-            raise self._refusal("is in use by another run") from None
+            try:
+                held = FileLock(self.folder / _LOCK).acquire(blocking=False)
+            except (NotImplementedError, OSError) as error:
+                if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+                    raise
+                held = SoftFileLock(self.folder / _MARKER).acquire(blocking=False)
+        except Timeout as error:
+            raise self.refusal(
+                "is in use by another run",
+                "wait for it. If no run is left, this file system cannot free the lock of a killed "
+                f"one: delete {error.lock_file} and call again",
+            ) from None
         with held:
-            stored = self._verify(study) or {}
-            if any(stored.get(name) != value for name, value in study.items()):
-                header = {"format": FORMAT, "version": VERSION, "robustreg": robustreg.__version__}
-                text = json.dumps(header | study, indent=1)
-                self._write(_MANIFEST, lambda file: file.write(text.encode()))
             yield
 
-    def load(self, key: str) -> list[Rows]:
-        """The saved parts of one scenario. A damaged one is skipped, so that it is run again."""
+    def describe(self, study: Manifest) -> None:
+        """Store the description, keeping that of format version 1 beside it."""
+        stored = self.stored()
+        if stored and stored["version"] == 1:
+            original = (self.folder / _MANIFEST).read_bytes()
+            self._write(_FIRST_MANIFEST, lambda file: file.write(original))
+        elif stored and all(stored.get(name) == value for name, value in study.items()):
+            return
+        header = {"format": FORMAT, "version": VERSION, "robustreg": robustreg.__version__}
+        text = json.dumps(header | study, indent=1)
+        self._write(_MANIFEST, lambda file: file.write(text.encode()))
+
+    def load(self, key: str, editions: Editions, replaced: bool = False) -> list[Rows]:
+        """The saved parts of one scenario. A damaged one is skipped, so that it is run again.
+
+        Rows of a method's earlier editions are left out or, with `replaced`, get another label.
+        """
         parts = []
         for path in self._files.get(_name(key), ()):
             try:
                 with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
-                    rows = {name.removeprefix(_PREFIX): saved[name] for name in saved}
+                    arrays = dict(saved)
             except (BadZipFile, EOFError, ValueError):
                 warnings.warn(f"{path} is damaged, and is ignored.", stacklevel=2)
                 continue
-            parts.append(
-                {k: _shared_text(v) if v.dtype.kind == "U" else v for k, v in rows.items()}
-            )
+            edition = arrays.pop("edition", np.zeros(len(arrays[_PREFIX + "method"]), int))
+            rows = {
+                name.removeprefix(_PREFIX): _shared_text(v) if v.dtype.kind == "U" else v
+                for name, v in arrays.items()
+            }
+            earlier = edition != _editions_of(rows, editions)
+            for row in np.flatnonzero(earlier & replaced):
+                rows["method"][row] = replaced_label(rows["method"][row], edition[row])
+            parts.append(rows if replaced else take(rows, ~earlier))
         return parts
 
     @cached_property
@@ -97,14 +137,17 @@ class Checkpoint:
             files.setdefault(path.name.partition("-")[0], []).append(path)
         return files
 
-    def save(self, key: str, rows: Rows) -> None:
-        columns: dict[str, Any] = {
+    def save(self, key: str, rows: Rows, editions: Editions) -> None:
+        arrays: dict[str, Any] = {
             _PREFIX + name: column.astype(str) if column.dtype == object else column
             for name, column in rows.items()
         }
-        methods = _name(json.dumps(sorted(set(rows["method"]))))[:8]
-        name = f"{_name(key)}-{rows['replication'][0]}-{methods}.npz"
-        self._write(name, lambda file: np.savez(file, **columns))
+        arrays["edition"] = _editions_of(rows, editions)
+        methods = [(label, editions.get(label, 0)) for label in sorted(set(rows["method"]))]
+        name = f"{_name(key)}-{rows['replication'][0]}-{_name(json.dumps(methods))[:8]}.npz"
+        if (self.folder / name).exists():  # its rows would not be missing if it could be read
+            (self.folder / name).replace(self.folder / f"{name}.damaged")
+        self._write(name, lambda file: np.savez(file, **arrays))
 
     def _write(self, name: str, fill: Callable[[IO[bytes]], object]) -> None:
         unfinished = self.folder / _UNFINISHED
@@ -120,37 +163,29 @@ class Checkpoint:
         finally:
             unfinished.unlink(missing_ok=True)
 
-    def _verify(self, study: Manifest) -> Manifest | None:
-        stored = self.stored()
-        if stored is not None:
-            for difference in _differences(stored, study):
-                raise self._refusal(f"holds a different study: {difference}")
-        return stored
-
-    def _refusal(self, reason: str) -> CheckpointError:
+    def refusal(self, reason: str, remedy: str = "name another folder") -> CheckpointError:
         return CheckpointError(
-            f"The checkpoint {self.folder} {reason}. It was left as it is; name another folder."
+            f"The checkpoint {self.folder} {reason}. It was left as it is; {remedy}."
         )
 
 
-def _differences(old: Manifest, new: Manifest) -> Iterator[str]:
-    if old["random_state"] != new["random_state"]:
-        yield f"its random_state is {old['random_state']}"
-    for part in ("generator", "measures"):
-        if old[part] != new[part]:
-            yield f"the {part} changed"
-    for key, scenario in old["scenarios"].items():
-        current = new["scenarios"].get(key)
-        if current is None:
-            yield f"it has the scenario {key}, which this call lacks"
-            continue
-        if scenario["arguments"] != current["arguments"]:
-            yield f"the objects behind the labels of scenario {key} changed"
-        for label, method in scenario["methods"].items():
-            if label not in current["methods"]:
-                yield f"it has the method {label!r}, which this call lacks"
-            elif method != current["methods"][label]:
-                yield f"the code or the parameters of the method {label!r} changed"
+def replaced_label(label: str, edition: int) -> str:
+    return f"{label} (before redo {edition + 1})"
+
+
+def stored_level(manifest: Manifest) -> float | None:
+    """The level of the intervals. Version 1 has it only inside a hash, with any custom measures."""
+    if "level" in manifest:
+        return manifest["level"]
+    levels = (k / 1000 for k in range(999, 0, -1))
+    return next((v for v in levels if fingerprint([{}, v]) == manifest["measures"]), None)
+
+
+def _editions_of(rows: Rows, editions: Editions) -> Any:
+    current = np.zeros(len(rows["method"]), int)
+    for label, edition in editions.items():
+        current[rows["method"] == label] = edition
+    return current
 
 
 def _name(text: str) -> str:

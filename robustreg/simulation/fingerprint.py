@@ -1,7 +1,6 @@
-"""Descriptions of generators, methods and measures that tell one study from another.
+"""Hashes of parameters, data and a function's own code, which tell when replay must look harder.
 
-A library's function or class is known by its name. The user's own is known by its code, with the
-constants, data and other functions of the user's that it reads, so that an edit is noticed.
+They do not follow what a function calls or reads. A library's function or class is known by name.
 """
 
 import dis
@@ -12,8 +11,7 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
-from dataclasses import is_dataclass
+from collections.abc import Mapping
 from functools import partial
 from numbers import Integral, Real
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -24,14 +22,23 @@ import pandas as pd
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 _NO_EFFECT = {"n_jobs", "verbose"}
-_DATA = (str, bytes, Real, tuple, list, dict, set, range, np.ndarray, pd.DataFrame, pd.Series)
-_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
-_MUTATORS = {"append", "extend", "add", "update", "setdefault", "pop", "insert", "clear"}
+UNCHECKED = "unchecked"  # stands for a fingerprint that matches nothing
 
 
 def fingerprint(thing: Any) -> str:
-    """A hash that is the same in every process for the same function, estimator or data."""
-    return _digest(json.dumps(_describe(thing, {}), sort_keys=True).encode())
+    """A hash that is the same in every process for the same function, estimator or data.
+
+    Bytecode differs between versions of Python, so a hash that covers any is led by the version.
+    """
+    seen: dict[int, Any] = {}
+    digest = _digest(json.dumps(_describe(thing, seen), sort_keys=True).encode())
+    has_code = any(isinstance(one, FunctionType | type) for one in seen.values())
+    return f"{sys.implementation.cache_tag}:{digest}" if has_code else digest
+
+
+def edited(old: str, new: str) -> bool:
+    """Whether two fingerprints show an edit. Those of different versions of Python cannot."""
+    return old == UNCHECKED or (old != new and old.rpartition(":")[0] == new.rpartition(":")[0])
 
 
 def _digest(data: bytes) -> str:
@@ -64,7 +71,11 @@ def _describe(thing: Any, seen: dict[int, Any]) -> Any:
     if isinstance(thing, MethodType):
         return inner([thing.__func__, thing.__self__])
     if isinstance(thing, CodeType):
-        return [_digest(thing.co_code), thing.co_names, inner(thing.co_consts)]
+        steps = [
+            (step.opname, inner(step.argval) if step.opcode in dis.hasconst else step.arg)
+            for step in dis.get_instructions(thing)
+        ]
+        return [steps, thing.co_names]
     named = isinstance(thing, ModuleType | np.ufunc) or inspect.isbuiltin(thing)
     if named or (isinstance(thing, FunctionType | type) and _in_library(thing)):
         return f"{(getattr(thing, '__module__', None) or '').partition('.')[0]}.{thing.__name__}"
@@ -74,11 +85,10 @@ def _describe(thing: Any, seen: dict[int, Any]) -> Any:
         return "seen"
     seen[id(thing)] = thing
     if isinstance(thing, FunctionType):
-        return inner([thing.__code__, thing.__defaults__, thing.__kwdefaults__, _reads(thing)])
+        return inner([thing.__code__, thing.__defaults__, thing.__kwdefaults__])
     if isinstance(thing, type):
-        members = {k: v for k, v in vars(thing).items() if _counts(v) and not k.startswith("__")}
-        special = [vars(thing).get(name) for name in ("__init__", "__call__")]
-        return inner([thing.__name__, thing.__bases__, members, special])
+        methods = {k: v for k, v in vars(thing).items() if isinstance(v, FunctionType)}
+        return inner([thing.__name__, thing.__bases__, methods])
     if hasattr(thing, "__wrapped__"):  # a numba function, say
         return inner(thing.__wrapped__)
     public = {k: v for k, v in getattr(thing, "__dict__", {}).items() if not k.startswith("_")}
@@ -96,52 +106,9 @@ def _stated_parameters(estimator: Any) -> dict[str, Any]:
     }
 
 
-def _in_library(thing: FunctionType | type | ModuleType) -> bool:
-    name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__ or ""
+def _in_library(thing: FunctionType | type) -> bool:
+    name = thing.__module__ or ""
     if name.partition(".")[0] in {"robustreg", *sys.builtin_module_names}:
         return True
     path = getattr(sys.modules.get(name), "__file__", None) or ""
     return name != "__main__" and path.startswith(_LIBRARIES)
-
-
-def _counts(value: Any) -> bool:
-    """Whether a value can bear on results, unlike a logger, a lock or an open file."""
-    return (
-        isinstance(value, _DATA) or callable(value) or is_dataclass(value) or hasattr(value, "fit")
-    )
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
-
-
-def _reads(function: FunctionType) -> dict[str, Any]:
-    """The outer variables that a function reads, without those it changes: logs and counters."""
-    steps = list(_instructions(function.__code__))
-    loads = [step for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")]
-    # The expressions `log.append` and `counts[key] = ...` start where the variable's name does.
-    changes = {
-        step.positions[::2]
-        for step in steps
-        if step.positions
-        and (
-            step.opname in ("STORE_SUBSCR", "STORE_ATTR")
-            or (step.opname in _ATTRIBUTE_LOADS and step.argval in _MUTATORS)
-        )
-    }
-    changed = {step.argval for step in loads if step.positions and step.positions[::2] in changes}
-    changed |= {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    outer = function.__globals__ | {name: cell.cell_contents for name, cell in cells}
-    read = {step.argval for step in loads} - changed
-    found = {name: outer[name] for name in read & outer.keys()}
-    attributes = {step.argval for step in steps if step.opname in _ATTRIBUTE_LOADS}
-    for name, module in list(found.items()):
-        if isinstance(module, ModuleType) and not _in_library(module):
-            found |= {
-                f"{name}.{key}": vars(module)[key] for key in attributes & vars(module).keys()
-            }
-    return {name: value for name, value in found.items() if _counts(value)}

@@ -29,3 +29,23 @@ def join(parts: Sequence[Rows]) -> Rows:
 
 def take(rows: Rows, chosen: Any) -> Rows:
     return {name: column[chosen] for name, column in rows.items()}
+
+
+def no_rows() -> Rows:
+    kinds = {"replication": int, "method": object, "failed": bool, "converged": bool, "time": float}
+    return {name: np.empty(0, kind) for name, kind in (kinds | {"message": object}).items()}
+
+
+def cells(rows: Rows, labels: Sequence[str]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each row's replication, and the position of its method among the labels, or -1."""
+    position = {label: k for k, label in enumerate(labels)}
+    return rows["replication"], np.array([position.get(m, -1) for m in rows["method"]], np.intp)
+
+
+def arrange(parts: Sequence[Rows], labels: Sequence[str]) -> Rows:
+    """The rows of these methods, each once, by replication and then in the order of the labels."""
+    rows = join(parts) if parts else no_rows()
+    replication, method = cells(rows, labels)
+    wanted = np.flatnonzero(method >= 0)
+    first = np.unique((replication * len(labels) + method)[wanted], return_index=True)[1]
+    return take(rows, wanted[first])

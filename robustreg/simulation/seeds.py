@@ -5,6 +5,7 @@ import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,13 @@ _turn = threading.RLock()
 class Seed(ISpawnableSeedSequence):
     """A seed whose words are the SHAKE-256 hash of a text, so that it depends on nothing else."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, scenario: str | None = None) -> None:
         self.text, self.children = text, 0
+        self.scenario = scenario  # the part of the text that all replications share
+
+    @cached_property
+    def fixed(self) -> np.random.Generator:
+        return Seed(f"{self.scenario}:fixed").generator()
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
         word = np.dtype(dtype).newbyteorder("<")
@@ -32,6 +38,21 @@ class Seed(ISpawnableSeedSequence):
     def spawn(self, n_children: int) -> list[Any]:
         first, self.children = self.children, self.children + n_children
         return [Seed(f"{self.text}:{child}") for child in range(first, self.children)]
+
+
+def fixed_rng(rng: np.random.Generator) -> np.random.Generator:
+    """Random numbers that are the same in every replication of a scenario.
+
+    In a design's generator, `X = fixed_rng(rng).normal(size=(n, p))` holds X fixed, while the
+    errors are drawn from `rng` itself. A second call in one draw continues the same stream.
+    """
+    seed = getattr(getattr(rng, "bit_generator", None), "seed_seq", None)
+    if not isinstance(seed, Seed) or seed.scenario is None:
+        raise ValueError(
+            "fixed_rng needs the rng that a Design gives its generator. To try a generator by "
+            "hand, call Design(generate, ...).draw()."
+        )
+    return seed.fixed
 
 
 def is_ours(thing: Any) -> bool:

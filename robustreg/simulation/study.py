@@ -8,37 +8,49 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustreg.estimators.parameters import check_values, one_of
-from robustreg.numerics.arrays import Array
+from robustreg.estimators.parameters import check_values, is_list, one_of
+from robustreg.numerics.arrays import Array, Mask
 from robustreg.plots import studies as plots
 from robustreg.report import tables
 from robustreg.report.style import Figure
 from robustreg.report.wording import suggestion
 from robustreg.simulation import measures
 from robustreg.simulation.designs.base import Design, Draw, varying
-from robustreg.simulation.rows import Rows, join
+from robustreg.simulation.rows import Rows, arrange, cells, join
 
 _SHOWN_SCENARIOS = 30
 
 
 class Study:
-    """What `simulate` returns.
+    """What `simulate` and `load_study` return.
 
     Attributes
     ----------
     design : Design
     methods : list of str
-    replications, random_state : int
-    level : float
-        Nominal coverage of the intervals.
+    replications : int
+        In an unfinished study, the most that any scenario and method has reached.
+    random_state : int
+    level : float or None
+        Nominal coverage of the intervals; None if a loaded study did not store it.
     """
 
     def __init__(
-        self, design: Design, methods: list[str], rows: list[Rows], random_state: int, level: float
+        self,
+        design: Design,
+        methods: list[str],
+        rows: list[Rows],
+        random_state: int,
+        level: float | None,
     ) -> None:
         self.design, self.methods, self._rows = design, methods, rows
         self.random_state, self.level = random_state, level
-        self.replications = len(rows[0]["replication"]) // len(methods)
+        self.replications = 1 + max(int(part["replication"].max(initial=0)) for part in rows)
+        self._present = np.ones((len(rows), self.replications, len(methods)), bool)
+        for present, part in zip(self._present, rows, strict=True):
+            if len(part["method"]) < present.size:
+                present[:] = False
+                present[cells(part, methods)] = True
 
     @cached_property
     def scenarios(self) -> pd.DataFrame:
@@ -57,7 +69,7 @@ class Study:
             if not pd.isna(columns.get(name, blank)).all()
         }
         kept |= {name: columns.get(name, blank) for name in measures.BOOKKEEPING}
-        return self._beside_factors(kept)
+        return self._beside_factors(kept, self._present.sum(axis=(1, 2)))
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -69,14 +81,14 @@ class Study:
         failed, converged = self._cube("failed"), self._cube("converged")
         columns: dict[str, Any] = {
             "method": np.tile(np.array(self.methods, object), len(self.design)),
-            "replications": np.full(failed[0].size, self.replications),
-            "failures": failed.sum(axis=0).astype(int),
-            "not_converged": (1 - converged - failed).sum(axis=0).astype(int),
+            "replications": self._present.sum(axis=1),
+            "failures": (failed == 1).sum(axis=0),
+            "not_converged": (converged + failed == 0).sum(axis=0),
         }
         for name in self.measures:
             if name == "empirical_se":
-                each = [measures.empirical_se(self._terms(r, "error")[..., 1:]) for r in self._rows]
-                mean, se = np.stack(each, axis=1)
+                slopes = (self._terms(k, "error")[..., 1:] for k in range(len(self.design)))
+                mean, se = np.stack([measures.empirical_se(each) for each in slopes], axis=1)
             else:
                 mean, se = measures.mean_and_se(self._cube(name))
             columns[name], columns[f"{name}_se"] = mean, se
@@ -89,6 +101,8 @@ class Study:
         names = [name for name in self.raw if name not in others]
         if "bias" in names:
             names.insert(names.index("bias") + 1, "empirical_se")
+        if "mse" in names and "summed_mse" not in self.raw:
+            names.insert(names.index("mse") + 1, "summed_mse")
         return [*names, "failure_rate", "n_iter", "time"]
 
     @cached_property
@@ -96,15 +110,15 @@ class Study:
         """Bias, empirical SE, MSE and coverage of each coefficient, with Monte Carlo SEs."""
         self._measure("mse")
         frames = []
-        for scenario, rows in zip(self.design.scenarios, self._rows, strict=True):
-            error = self._terms(rows, "error")
+        for k, scenario in enumerate(self.design.scenarios):
+            error = self._terms(k, "error")
             found = {
                 "bias": measures.mean_and_se(error),
                 "empirical_se": measures.empirical_se(error[..., None]),
                 "mse": measures.mean_and_se(error**2),
             }
-            if "covered" in rows:
-                found["coverage"] = measures.mean_and_se(self._terms(rows, "covered"))
+            if "covered" in self._rows[k]:
+                found["coverage"] = measures.mean_and_se(self._terms(k, "covered"))
             terms = ["Intercept", *(f"x{j}" for j in range(1, error.shape[-1]))]
             columns = scenario | {
                 "method": np.repeat(self.methods, len(terms)),
@@ -134,13 +148,13 @@ class Study:
     def summary(self, measure: str | None = None, digits: int = 3) -> pd.DataFrame:
         """Scenarios x methods of "mean ± SE", with counts of the fits that went wrong."""
         name = self._measure(measure)
-        cells = []
+        texts = []
         needed = self.table[[name, f"{name}_se", "failures", "not_converged"]]
         for mean, se, failures, stalled in needed.itertuples(index=False):
             counts = {"failed": failures, "not converged": stalled}
             notes = [f"({count} {what})" for what, count in counts.items() if count]
-            cells.append(" ".join([measures.plus_minus(mean, se, digits), *notes]).strip())
-        return self._wide(cells)
+            texts.append(" ".join([measures.plus_minus(mean, se, digits), *notes]).strip())
+        return self._wide(texts)
 
     def to_markdown(self, measure: str | None = None, digits: int = 3) -> str:
         """`summary` as a Markdown table."""
@@ -150,11 +164,20 @@ class Study:
         """`summary` as a LaTeX table; it needs the booktabs package."""
         return tables.to_latex(self.summary(measure, digits), index=bool(self.design.factors))
 
-    def where(self, **levels: Any) -> "Study":
-        """The part of the study with this level, or one of these, of each factor named."""
+    def where(self, method: str | Sequence[str] | None = None, **levels: Any) -> "Study":
+        """The part of the study with this level, or one of these, of each factor named.
+
+        `method` keeps these methods, in this order.
+        """
         found = self.design.find(levels)
-        rows = [self._rows[position] for position in found]
-        return Study(self.design.subset(found), self.methods, rows, self.random_state, self.level)
+        labels, rows = self.methods, [self._rows[position] for position in found]
+        if method is not None:
+            labels = list(dict.fromkeys(map(str, method if is_list(method) else [method])))
+            self._check_methods(labels)
+            rows = [arrange([part], labels) for part in rows]
+        if not any(len(part["method"]) for part in rows):
+            raise ValueError("No rows of the study are left after this choice.")
+        return Study(self.design.subset(found), labels, rows, self.random_state, self.level)
 
     def draw(self, replication: int = 0, **levels: Any) -> Draw:
         """Make again the data set of one replication of the scenario with these levels."""
@@ -215,11 +238,20 @@ class Study:
         count, wrong = len(self.design), self.table[["failures", "not_converged"]].sum()
         part = f", first {_SHOWN_SCENARIOS} scenarios" if count > _SHOWN_SCENARIOS else ""
         heading = (
-            f"Scenarios: {count}; methods: {len(self.methods)}; replications: {self.replications}; "
+            f"Scenarios: {count}; methods: {len(self.methods)}; replications: {self._depth()}; "
             f"failed fits: {wrong['failures']}; not converged: {wrong['not_converged']}.\n"
             f"{plots.label(self._measure(None))}, mean ± Monte Carlo SE{part}:"
         )
         return heading, self.summary().head(_SHOWN_SCENARIOS)
+
+    def _depth(self) -> str:
+        least, most = self.table["replications"].agg(["min", "max"])
+        return str(most) if least == most else f"{least} to {most} (unfinished)"
+
+    def _check_methods(self, labels: Sequence[str]) -> None:
+        for label in set(labels) - set(self.methods):
+            hint = suggestion(label, self.methods)
+            raise ValueError(f"This study has no method {label!r}.{hint} It has {self.methods}.")
 
     def _measure(self, name: str | None) -> str:
         if name is None:
@@ -232,19 +264,21 @@ class Study:
         return name
 
     def _cube(self, name: str) -> Array:
-        """A column of `raw` as replications x scenarios x methods."""
+        """A measure of single fits as replications x scenarios x methods; NaN without a row."""
+        if name == "summed_mse" and name not in self.raw:
+            slopes = [rows["error"].shape[1] - 1 if "error" in rows else 0 for rows in self._rows]
+            return self._cube("mse") * np.array(slopes)[:, None]
         values = self.raw["failed" if name == "failure_rate" else name].to_numpy(np.float64)
-        return values.reshape(len(self.design), self.replications, -1).swapaxes(0, 1)
+        return _scattered(values, self._present).swapaxes(0, 1)
 
-    def _terms(self, rows: Rows, name: str) -> Array:
+    def _terms(self, scenario: int, name: str) -> Array:
         """A value per coefficient, as replications x methods x (intercept and slopes)."""
+        rows = self._rows[scenario]
         values = rows.get(name, np.full((len(rows["method"]), 2), np.nan))
-        return values.reshape(self.replications, len(self.methods), -1)
+        return _scattered(values, self._present[scenario])
 
     def _paired(self, what: str, first: str, second: str, measure: str | None) -> pd.DataFrame:
-        for label in {first, second} - set(self.methods):
-            hint = suggestion(label, self.methods)
-            raise ValueError(f"This study has no method {label!r}.{hint} It has {self.methods}.")
+        self._check_methods([first, second])
         if measure == "empirical_se":
             raise ValueError("empirical_se has no value on a single draw, so it cannot be paired.")
         cube = self._cube(self._measure(measure))
@@ -253,13 +287,25 @@ class Study:
         )
         return self._beside_factors({name: found[name] for name in (what, f"{what}_se", "pairs")})
 
-    def _beside_factors(self, columns: dict[str, Any]) -> pd.DataFrame:
+    def _beside_factors(self, columns: dict[str, Any], counts: Any = None) -> pd.DataFrame:
+        """Lead the rows with their scenarios, each of which has `counts` rows, or equally many."""
         frame = pd.DataFrame(columns, copy=False)
-        repeated = self.scenarios.index.repeat(len(frame) // len(self.design))
+        counts = len(frame) // len(self.design) if counts is None else counts
+        repeated = self.scenarios.index.repeat(counts)
         return pd.concat([self.scenarios.take(repeated).reset_index(drop=True), frame], axis=1)
 
-    def _wide(self, cells: Any) -> pd.DataFrame:
-        frame = pd.DataFrame(np.reshape(cells, (len(self.design), -1)), columns=self.methods)
+    def _wide(self, values: Any) -> pd.DataFrame:
+        frame = pd.DataFrame(np.reshape(values, (len(self.design), -1)), columns=self.methods)
         if not self.design.factors:
             return frame
         return frame.set_index([self.scenarios[name] for name in self.design.factors])
+
+
+def _scattered(values: Array, present: Mask) -> Array:
+    """The rows in the places that are `present`, and NaN in the others."""
+    shape = (*present.shape, *values.shape[1:])
+    if len(values) == present.size:
+        return values.reshape(shape)
+    full = np.full(shape, np.nan)
+    full[present] = values
+    return full

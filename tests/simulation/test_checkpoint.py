@@ -1,13 +1,11 @@
 import errno
-import json
 import os
-import shutil
+import re
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 import pytest
@@ -21,7 +19,7 @@ import robustreg as rr
 from robustreg.simulation import engine
 from robustreg.simulation.checkpoint import CheckpointError
 from robustreg.simulation.designs import collinear, real_data
-from robustreg.simulation.fingerprint import fingerprint
+from robustreg.simulation.fingerprint import edited, fingerprint
 
 STUDY = """
 import os, sys, time
@@ -139,6 +137,7 @@ def test_a_damaged_file_is_run_again(tmp_path):
     path.write_bytes(path.read_bytes()[:500])
     with pytest.warns(UserWarning, match="damaged"):
         assert_same(run(tmp_path), first)
+    assert len(path.with_suffix(".npz.damaged").read_bytes()) == 500
 
 
 @pytest.mark.parametrize(
@@ -146,7 +145,6 @@ def test_a_damaged_file_is_run_again(tmp_path):
     [
         ({"random_state": 1}, "its random_state is 0"),
         ({"n": (20, 40)}, "scenario"),
-        ({"methods": ("ols",)}, "method 'pls', which this call lacks"),
         ({"methods": {"ols": "ols", "pls": "ridge"}}, "method 'pls' changed"),
         ({"measures": "coverage"}, "measures changed"),
     ],
@@ -173,7 +171,7 @@ def test_other_data_or_another_generator_is_refused(tmp_path):
     [
         ("thesis.tex", "mine", "holds other files"),
         ("study.json", "[1]", "does not describe a study"),
-        ("study.json", '{"format": "robustreg-study", "version": 2}', "version 2"),
+        ("study.json", '{"format": "robustreg-study", "version": 3}', "version 3"),
         ("study.json", '{"format": "robustreg-study", "version": 1}', "incomplete"),
     ],
 )
@@ -184,46 +182,44 @@ def test_other_folders_are_refused_and_left_intact(tmp_path, name, text, words):
     assert contents(tmp_path) == {name: text.encode()}
 
 
-def test_a_stored_version_1_folder_resumes(tmp_path, fits):
-    """It was written by `run(folder)`, and one of its two files of rows was then deleted."""
-    folder = shutil.copytree(Path(__file__).parent / "data" / "checkpoint_v1", tmp_path / "run")
-    assert json.loads((folder / "study.json").read_text())["version"] == 1
-    resumed = run(folder)
-    assert sum(fits) == 8
-    assert_same(resumed, run(None), rtol=1e-8)
-
-
 def defined(source):
     names = {"__name__": "notebook"}
     exec(source, names)
     return names["f"]
 
 
-def test_edits_to_code_and_constants_change_the_fingerprint_but_counters_do_not():
-    source = (
-        "import numpy as np\nRIDGE = 1.0\nOPTIONS = {'power': 2}\ncalls = []\n"
-        "def helper(x): return x + RIDGE\n"
-        "def f(X, y):\n    calls.append(1)\n    return np.mean(helper(y)) ** OPTIONS['power']\n"
-    )
-    function = defined(source)
-    original = fingerprint(function)
-    function(None, 1.0)
-    assert fingerprint(function) == fingerprint(defined("# a comment\n" + source)) == original
-    for old, new in [("1.0", "2.0"), ("x + R", "x - R"), ("mean", "median"), (": 2}", ": 3}")]:
-        assert fingerprint(defined(source.replace(old, new))) != original, new
+def test_a_functions_fingerprint_is_of_its_own_instructions():
+    source = "def f(X, y, k=1):\n    'One.'\n    z = y + 1.0\n    return z.mean()\n"
+    original = fingerprint(defined(source))
+    for old, new in [("def", "# a comment\ndef"), ("One", "Two"), ("z", "renamed")]:
+        assert fingerprint(defined(source.replace(old, new))) == original, new
+    for old, new in [("1.0", "2.0"), ("y +", "y -"), ("mean", "std"), ("k=1", "k=2")]:
+        assert edited(original, fingerprint(defined(source.replace(old, new)))), new
+    assert not edited("cpython-39:0123", original)
 
 
-def test_edits_in_a_module_of_the_users_change_the_fingerprint():
-    helpers = ModuleType("helpers")
+@pytest.mark.skipif(os.name != "posix", reason="needs fcntl")
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_resumes_or_gives_the_remedy(tmp_path, monkeypatch, code):
+    def unsupported(*arguments):
+        raise OSError(code, os.strerror(code))
 
-    def method(X, y):
-        return helpers.estimate(y)
+    def intruder(X, y):
+        with pytest.raises(CheckpointError, match="in use by another run") as refusal:
+            run(tmp_path)
+        marker = Path(re.search("delete (.*) and call again", str(refusal.value))[1])
+        markers[marker] = marker.read_text()
+        return {"coef": np.zeros(3)}
 
-    prints = set()
-    for body in ("y + 1", "y + 2", "y + 1"):
-        exec(f"def estimate(y): return {body}", vars(helpers))
-        prints.add(fingerprint(method))
-    assert len(prints) == 2
+    markers = {}
+    monkeypatch.setattr("fcntl.flock", unsupported)
+    assert not run(tmp_path, methods=[intruder], replications=1).raw["failed"].any()
+    [(marker, text)] = markers.items()
+    marker.write_text(text)  # as a kill on another node would leave it
+    with pytest.raises(CheckpointError, match=f"delete {marker}"):
+        run(tmp_path)
+    marker.unlink()
+    assert_same(run(tmp_path), run(None))
 
 
 def test_estimators_are_told_apart_by_parameters_that_matter():

@@ -216,3 +216,34 @@ def test_interval_estimators_get_intervals_and_others_the_centres():
     direct.append(np.linalg.lstsq(np.c_[draw.X, np.ones(30)], draw.y)[0][:-1])
     assert_allclose(study.raw["mse"][2:], np.square(direct - draw.coef).mean(axis=1))
     assert not np.allclose(direct[0], rr.UncertainSVR().fit(draw.X, draw.y).coef_)
+
+
+@pytest.mark.parametrize("outliers", ["shift", "leverage"])
+def test_a_fixed_x_is_the_same_in_every_replication(outliers):
+    design = rr.designs.intervals(
+        [20, 30], 3, 0.5, 0.2, fixed_x=True, slopes="random", outliers=outliers, covariance="factor"
+    )
+    first, second = design.draw(0, n=20), design.draw(1, n=20)
+    for name in ("X", "coef", "X_test", "y_test"):
+        assert (getattr(first, name) == getattr(second, name)).all()
+    assert (first.y != second.y).all()
+    assert (first.outliers == second.outliers).all() == (outliers == "leverage")
+    assert (first.X != design.draw(0, random_state=1, n=20).X).all()
+
+
+def test_summed_mse_on_a_fixed_x_is_the_trace_of_the_covariance():
+    study = rr.simulate(rr.designs.collinear(20, [2, 4], fixed_x=True, n_test=0), "ols", 1000)
+    traces = [np.trace(np.linalg.inv((X := study.draw(p=p).X).T @ X)) for p in (2, 4)]
+    assert (abs(study.table["summed_mse"] - traces) < 3 * study.table["summed_mse_se"]).all()
+
+
+def test_a_generator_of_ones_own_can_hold_part_of_the_data_fixed():
+    def generate(rng):
+        X = np.column_stack([rr.designs.fixed_rng(rng).normal(size=9) for _ in range(2)])
+        return X, rng.normal(size=9)
+
+    first, second = map(rr.designs.Design(generate).draw, (0, 1))
+    assert (first.X == second.X).all() and (first.y != second.y).all()
+    assert (first.X[:, 0] != first.X[:, 1]).all()
+    with pytest.raises(ValueError, match="rng that a Design gives"):
+        generate(np.random.default_rng(0))

@@ -52,6 +52,16 @@ def test_where_selects_scenarios(study):
     assert_allclose(part.draw(2, contamination=0).y, study.draw(2, n=40, contamination=0).y)
 
 
+def test_where_selects_and_orders_methods(study):
+    part = study.where(method=AWKWARD, n=40)
+    expected = study.table[(study.table["method"] == AWKWARD) & (study.table["n"] == 40)]
+    assert_frame_equal(part.table, expected.reset_index(drop=True))
+    assert_frame_equal(study.where(method=[AWKWARD, "ols"]).means(), study.means().iloc[:, ::-1])
+    assert "coverage" not in study.where(method="ols").measures
+    with pytest.raises(ValueError, match="Did you mean 'ols'"):
+        study.where(method="olss")
+
+
 def test_summaries_show_mean_and_se_and_keep_labels_as_text(study):
     first = study.table.iloc[0]
     cell = f"{first['mse']:.3g} ± {first['mse_se']:.2g}"

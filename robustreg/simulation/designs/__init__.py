@@ -5,6 +5,7 @@ from robustreg.simulation.designs.curves import functions
 from robustreg.simulation.designs.linear import collinear, intervals
 from robustreg.simulation.designs.noise import add_noise
 from robustreg.simulation.designs.observed import lagged, real_data
+from robustreg.simulation.seeds import fixed_rng
 
 __all__ = [
     "ByScenario",
@@ -12,6 +13,7 @@ __all__ = [
     "Draw",
     "add_noise",
     "collinear",
+    "fixed_rng",
     "functions",
     "intervals",
     "lagged",

@@ -100,7 +100,7 @@ class Source:
     stem: str  # what the seeds of all its replications begin with
 
     def seed_of(self, replication: int, use: str) -> Seed:
-        return Seed(f"{self.stem}:{replication}:{use}")
+        return Seed(f"{self.stem}:{replication}:{use}", self.stem)
 
     def draw(self, replication: int) -> Draw:
         rng = self.seed_of(replication, "data").generator()

@@ -9,11 +9,19 @@ import numpy as np
 from numpy.random import Generator
 from scipy.linalg import lapack
 
-from robustreg.estimators.parameters import COUNT, NON_NEGATIVE, check_values, number, one_of
+from robustreg.estimators.parameters import (
+    BOOLEAN,
+    COUNT,
+    NON_NEGATIVE,
+    check_values,
+    number,
+    one_of,
+)
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.jit import jit
 from robustreg.simulation.designs.base import Design, Draw
 from robustreg.simulation.designs.noise import ERRORS, FINITE, SHARE, pick_rows
+from robustreg.simulation.seeds import fixed_rng
 
 N_FACTORS = 3
 LEVERAGE_DISTANCE = 8.0
@@ -34,6 +42,7 @@ _RULES = {
     "intercept": FINITE,
     "sigma": NON_NEGATIVE,
     "width": NON_NEGATIVE,
+    "fixed_x": BOOLEAN,
     "n_test": _TEST_ROWS,
 }
 
@@ -77,6 +86,9 @@ def collinear(
     magnitude : float, default 10
     intercept : float, default 0
     sigma : float, default 1
+    fixed_x : bool, default False
+        Draw X, its leverage points, the slopes and the test rows once for each scenario. Only the
+        errors and the choice of outliers in y then differ between replications.
     """
     grid = {"n": n, "p": p, "rho": rho, "contamination": contamination, **factors}
     check_values("collinear", {"n_test": n_test}, _RULES)
@@ -119,26 +131,28 @@ def draw_collinear(
     sigma: float = 1,
     width: float | None = None,
     n_test: int = 0,
+    fixed_x: bool = False,
 ) -> Draw:
     """One data set of `collinear` or, given a width, of `intervals`."""
-    loadings = _unit(rng.standard_normal((N_FACTORS, p))) if covariance == "factor" else None
-    X = _predictors(rng, n, p, rho, covariance, loadings)
+    x_rng = fixed_rng(rng) if fixed_x else rng
+    loadings = _unit(x_rng.standard_normal((N_FACTORS, p))) if covariance == "factor" else None
+    X = _predictors(x_rng, n, p, rho, covariance, loadings)
     centre, scale = np.zeros(p), np.zeros(p)
     _standardize(X, centre, scale)
-    coef = _slopes(rng, X, slopes)
+    coef = _slopes(x_rng, X, slopes)
     y = X @ coef + sigma * ERRORS[errors](rng, X)
-    bad = pick_rows(rng, n, contamination)
+    bad = pick_rows(x_rng if outliers == "leverage" else rng, n, contamination)
     if outliers == "leverage":
-        move = LEVERAGE_DISTANCE * _unit(rng.standard_normal(p))
+        move = LEVERAGE_DISTANCE * _unit(x_rng.standard_normal(p))
         X[bad] += move
         y += bad * (move @ coef + magnitude)
     else:
         np.add(y, magnitude * y.max() if outliers == "max" else magnitude, out=y, where=bad)
     draw = Draw(X, y + intercept, coef, intercept, outliers=bad)
     if width is not None:
-        draw.uncertain = (_blur(rng, draw.X, width), _blur(rng, draw.y, width))
+        draw.uncertain = (_blur(x_rng, draw.X, width), _blur(rng, draw.y, width))
     if n_test:
-        draw.X_test = (_predictors(rng, n_test, p, rho, covariance, loadings) - centre) / scale
+        draw.X_test = (_predictors(x_rng, n_test, p, rho, covariance, loadings) - centre) / scale
         draw.y_test = draw.X_test @ coef + intercept
     return draw
 

@@ -62,13 +62,15 @@ def tahir_ilyas(
     random_state: int | None = 0,
     n_jobs: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    *,
+    redo: Any = None,
     **factors: Any,
 ) -> Study:
     """Run the paper's study: six methods in 144 scenarios.
 
     Parameters
     ----------
-    replications, random_state, n_jobs, checkpoint
+    replications, random_state, n_jobs, checkpoint, redo
         As in `simulate`.
     **factors
         Arguments of `designs.collinear` that replace the paper's levels, such as `n=[50, 100]`,
@@ -86,6 +88,7 @@ def tahir_ilyas(
         random_state=random_state,
         n_jobs=n_jobs,
         checkpoint=checkpoint,
+        redo=redo,
     )
 
 

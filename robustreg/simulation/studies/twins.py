@@ -73,6 +73,7 @@ def gupta_gupta(
     noise: Any = (0.0, 0.05, 0.1),
     kind: str = "gaussian",
     grid: str = "auto",
+    redo: Any = None,
 ) -> Study:
     """Compare six kernel SVRs by test RMSE, on the paper's functions and on the shipped real data.
 
@@ -81,7 +82,7 @@ def gupta_gupta(
 
     Parameters
     ----------
-    replications, random_state, n_jobs, checkpoint
+    replications, random_state, n_jobs, checkpoint, redo
         As in `simulate`. The paper has one replication; standard errors need more.
     functions : int or list of int
         Numbers of `designs.functions`. They have their own noise, and appear with `noise` 0.
@@ -111,6 +112,7 @@ def gupta_gupta(
         random_state=random_state,
         n_jobs=n_jobs,
         checkpoint=checkpoint,
+        redo=redo,
     )
 
 
