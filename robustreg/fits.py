@@ -9,6 +9,7 @@ import numpy as np
 
 from robustreg.data.model import ModelData
 from robustreg.numerics.arrays import Array, Mask
+from robustreg.numerics.span import Span
 
 _EMPTY = partial(np.empty, (0, 0))
 
@@ -103,6 +104,8 @@ class Fit:
         Each column's share of a learnt kernel's variance.
     scores, unshrunk
         For a method with its own errors, a function that gives them; and the fit that is tested.
+    effects, span
+        The effects of each absorbed factor's levels, of mean 0; the final weighted design.
     half_width, ranges
         Half the gap between a twin's bounds; the regression of intervals' half-widths.
     lower, upper, recorded
@@ -130,6 +133,8 @@ class Fit:
     minmax: MinMax | None = None
     scores: Callable[[], Scores] | None = None
     unshrunk: "Callable[[], Fit] | None" = None
+    effects: list[Array] | None = None
+    span: Span | None = None
     half_width: "Fit | None" = None
     ranges: "Fit | None" = None
     lower: Array | None = None
@@ -143,8 +148,16 @@ class Fit:
 
     @property
     def coefficients(self) -> Array:
-        """The intercept, then the slopes."""
-        return np.r_[self.intercept, self.coef]
+        """The intercept, the slopes, and any effects of absorbed levels."""
+        return np.r_[self.intercept, self.coef, *(self.effects or ())]
+
+    def mean(self, data: ModelData) -> Array:
+        """The fit at these rows and their levels. `predict` takes an average level."""
+        mean = self.predict(data.X)
+        if self.effects is not None:
+            for effects, codes in zip(self.effects, data.absorbed, strict=True):
+                mean = mean + effects[codes]
+        return mean
 
     def at(self, origin: Array) -> Array:
         """The fit at one row, then the slopes. Near the data, this form loses no digits."""

@@ -26,7 +26,7 @@ def available(marker):
         return shutil.which("ipopt") is not None
     if not (find_spec("rpy2") and shutil.which("Rscript")):
         return False
-    packages = ["ldr"] if marker == "ldr" else ["e1071", "pls", "robustbase"]
+    packages = ["ldr"] if marker == "ldr" else ["e1071", "pls", "robustbase", "estimatr"]
     code = ";".join(f"library({name})" for name in packages)
     return subprocess.run(["Rscript", "-e", code], capture_output=True).returncode == 0
 

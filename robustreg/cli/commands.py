@@ -27,8 +27,13 @@ Formula = Annotated[str, typer.Argument(help="Such as 'y ~ x + g' or 'y ~ .'.", 
 Methods = Annotated[
     list[str] | None, _option("Methods, with commas between.", "NAMES", "--methods", "-m")
 ]
-Weights = Annotated[str | None, _option("Frequency weights.", "COLUMN")]
-Groups = Annotated[str | None, _option("Rows that stay together when resampled.", "COLUMN")]
+Weights = Annotated[
+    str | None, _option("Relative weights: precisions or sampling weights.", "COLUMN")
+]
+Frequencies = Annotated[str | None, _option("Counts: 2 repeats a row.", "COLUMN")]
+Groups = Annotated[str | None, _option("Clusters, whose rows may be correlated.", "COLUMN")]
+Time = Annotated[str | None, _option("The order of a series, for HAC errors.", "COLUMN")]
+Vcov = Annotated[str | None, _option("classical, HC0 to HC3, CR1, CR2 or HAC.", "KIND")]
 Seed = Annotated[int, _option("Seed of the random draws; 0 by default.", "N", min=0)]
 Jobs = Annotated[int | None, _option("Workers; -1 uses every core.", "N", "--jobs", "-j")]
 Json = Annotated[bool, _option("Print JSON instead of tables.", None, "--json")]
@@ -85,6 +90,10 @@ def _names(lists: list[str] | None) -> list[str] | None:
     return [name for names in lists for name in names.replace(",", " ").split()] if lists else None
 
 
+def _sampling(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in ("weights", "frequencies", "groups", "time", "vcov")}
+
+
 def _read(path: Path, options: dict[str, Any], **changes: Any) -> "pd.DataFrame":
     """Read a file under a command's options."""
     from robustreg.reading import read_table
@@ -112,7 +121,10 @@ def fit(
         _option("A parameter of the method, as in kernel=rbf. Repeatable.", "NAME=VALUE", "--set"),
     ] = None,
     weights: Weights = None,
+    frequencies: Frequencies = None,
     groups: Groups = None,
+    time: Time = None,
+    vcov: Vcov = None,
     level: Annotated[float, _option("Coverage of the intervals; 0.95 by default.", "P")] = 0.95,
     anova: Annotated[bool, _option("Test each term.", None, "--anova")] = False,
     test: Annotated[list[str] | None, _option("Test, say, 'a = b'. Repeatable.", "TEXT")] = None,
@@ -137,7 +149,7 @@ def fit(
     new = _read(predict, context.params, sheet=None, skip=None, index=None) if predict else None
     if new is not None and index in new.columns:
         new = new.set_index(index)
-    result = rr.fit(formula, data, method, weights=weights, groups=groups, **_settings(settings))
+    result = rr.fit(formula, data, method, **_sampling(context.params), **_settings(settings))
     report = reports.of_fit(result, level, anova, test)
     if bootstrap:
         draws = result.bootstrap(bootstrap, random_state=seed, n_jobs=jobs)
@@ -154,7 +166,10 @@ def compare(
     formula: Formula,
     methods: Methods = None,
     weights: Weights = None,
+    frequencies: Frequencies = None,
     groups: Groups = None,
+    time: Time = None,
+    vcov: Vcov = None,
     cv: Annotated[int | None, _option("Folds; by default 10, or 5 on large data.", "N")] = None,
     draws: Annotated[int | None, _option("Bootstrap draws; 50 by default.", "N")] = None,
     seed: Seed = 0,
@@ -174,7 +189,7 @@ def compare(
 
     data = _read(file, context.params)
     effort = {"cv": cv, "n_draws": draws, "random_state": seed, "n_jobs": jobs}
-    found = rr.compare(formula, data, _names(methods), weights=weights, groups=groups, **effort)
+    found = rr.compare(formula, data, _names(methods), **_sampling(context.params), **effort)
     deliver(reports.noting(reports.of_comparison(found), data), as_json, output or [])
 
 

@@ -43,13 +43,16 @@ class Coding:
     formulaic codes the factors and products. It sees only aliases, so no name is read as code.
     """
 
-    def __init__(self, terms: list[tuple[Variable, ...]], values: Values, n_rows: int) -> None:
-        self.factors = {k: v.levels for k, v in values.items() if isinstance(v, Coded)}
+    def __init__(
+        self, terms: list[tuple[Variable, ...]], values: Values, intercept: bool = True
+    ) -> None:
+        used = dict.fromkeys(variable for term in terms for variable in term)
+        self.factors = {v: values[v].levels for v in used if isinstance(values[v], Coded)}
+        self.intercept = intercept
         labels = _labels(terms, self.factors)
         self.variables = {":".join(labels[variable] for variable in term): term for term in terms}
         crossed = [variable for term in terms if term[1:] for variable in term]
         self._aliases = {v: f"v{k}" for k, v in enumerate(dict.fromkeys([*self.factors, *crossed]))}
-        self._check_width(values, n_rows)
         coded = self._coded_names(values, labels)
         self.names: list[str] = []
         self.terms: dict[str, slice] = {}
@@ -58,8 +61,12 @@ class Coding:
             plain = [f"{label}[{k + 1}]" for k in range(shape[1])] if shape[1:] else [label]
             self.names += coded.get(label, plain)
             self.terms[label] = slice(start, len(self.names))
-        if not self.names:
-            raise ValueError("No predictor is left: every factor has a single level.")
+
+    @property
+    def spanning(self) -> str | None:
+        """Without an intercept, the first term of factors alone has a column for each cell."""
+        alone = (k for k, term in self.variables.items() if self.factors.keys() >= set(term))
+        return None if self.intercept else next(alone, None)
 
     @property
     def main_effects(self) -> dict[Variable, slice]:
@@ -92,7 +99,9 @@ class Coding:
         self._coded, variables = set(terms), list(self._aliases)
         if not terms:
             return {}
-        specs = ["1", *(":".join(self._aliases[v] for v in term) for term in terms.values())]
+        specs = ["1"] * self.intercept + [
+            ":".join(map(self._aliases.__getitem__, t)) for t in terms.values()
+        ]
         formula, inputs = Formula(specs, _ordering="none"), self._inputs(values, slice(1))
         self._spec = formula.get_model_matrix(
             pd.DataFrame(index=range(1)), context=inputs, **_OPTIONS
@@ -107,11 +116,12 @@ class Coding:
             return labels[variable] + (suffix and f"[{int(suffix[1:-1]) + 1}]")
 
         names = [re.sub(r"v(\d+)(\[.*?\])?", named, name) for name in self._spec.column_names]
-        parts = list(self._spec.term_indices.values())[1:]
+        parts = list(self._spec.term_indices.values())[self.intercept :]
         return {label: [names[j] for j in part] for label, part in zip(terms, parts, strict=True)}
 
     def matrix(self, values: Values, n_rows: int) -> Array:
         """The design matrix. The first variable of an interaction varies fastest, as in R."""
+        self._check_width(values, n_rows)
         X = np.empty((len(self.names), n_rows))  # filled by whole columns, which is much faster
         coded = np.ones(len(X), dtype=bool)
         for label, term in self.variables.items():
@@ -121,7 +131,7 @@ class Coding:
             inputs = self._inputs(values, slice(None))
             X[coded] = np.asarray(
                 self._spec.get_model_matrix(pd.DataFrame(index=range(n_rows)), inputs)
-            ).T[1:]
+            ).T[self.intercept :]
         return np.ascontiguousarray(X.T)
 
     def roles(self, X: Array) -> Roles:

@@ -110,6 +110,9 @@ def read_factor(series: Any) -> pd.Categorical:
     """Levels in their declared order, or else sorted. Blanks, "." and "#N/A" are missing."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         return pd.Categorical(series)
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu":
+        codes, levels = pd.factorize(series, sort=True)
+        return pd.Categorical.from_codes(codes, pd.Index(levels), validate=False)
     return _as_factor(*_distinct(series))
 
 

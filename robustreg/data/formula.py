@@ -8,7 +8,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
@@ -53,11 +54,17 @@ class Variable:
 
 @dataclass(frozen=True)
 class Formula:
-    """The response, the terms by rising order, and the columns that only `.` brought in."""
+    """The response, the terms by rising order, and the columns that only `.` brought in.
+
+    `absorbed` are the factors after `|`.
+    """
 
     response: Variable
     terms: list[tuple[Variable, ...]]
     swept: set[str]
+    intercept: bool
+    offsets: list[Variable]
+    absorbed: list[Variable]
 
 
 class _Reader:
@@ -114,6 +121,26 @@ class _Reader:
         name = self.column(word[1:-1] if token.lastgroup == "text" else word)
         return Variable((name,), label=name)
 
+    def split_absorbed(
+        self, tokens: list[re.Match[str]]
+    ) -> tuple[list[re.Match[str]], list[Variable]]:
+        """The tokens before a `|` that is outside all brackets, and the factors after it."""
+        depths = accumulate((token[0] == "(") - (token[0] == ")") for token in tokens)
+        bars = [k for k, depth in enumerate(depths) if tokens[k][0] == "|" and not depth]
+        if not bars:
+            return tokens, []
+        pieces = list(self.right_side(tokens[bars[0] + 1 :]))
+        factors = [piece for piece in pieces[::2] if isinstance(piece, Variable)]
+        if (
+            not bars[0]
+            or pieces[1::2] != ["+"] * (len(factors) - 1)
+            or len(pieces) != 2 * len(factors) - 1
+        ):
+            raise self.error("absorbed factors are written as in 'y ~ x | firm + year'")
+        # C() reads a column as levels, whatever it holds.
+        coded = [v if v.code.startswith("C(") else replace(v, code=f"C({v.code})") for v in factors]
+        return tokens[: bars[0]], list(dict.fromkeys(coded))
+
     def right_side(self, tokens: list[re.Match[str]]) -> Iterator[Variable | str]:
         """The variables, and the signs and numbers between them."""
         k = 0
@@ -167,9 +194,11 @@ def parse(formula: str, names: Sequence[str], aside: Collection[str] = ()) -> Fo
         raise reader.error("it must have the form 'response ~ predictors'")
     response = reader.plain(left[0]) if len(left) == 1 else reader.expression(left)
 
+    right, absorbed = reader.split_absorbed(right)
     pieces = list(reader.right_side(right))
     named = [piece for piece in pieces if isinstance(piece, Variable)]
-    taken = {*response.columns, *aside}
+    offsets = [variable for variable in named if variable.code.startswith("offset(")]
+    taken = {*aside, *(name for v in (response, *absorbed, *offsets) for name in v.columns)}
     rest = [name for name in names if name not in taken] if "." in pieces else []
     dot = [Variable((name,), label=name) for name in rest]
     alias = {variable: f"v{k}" for k, variable in enumerate(dict.fromkeys(named + dot))}
@@ -184,16 +213,17 @@ def parse(formula: str, names: Sequence[str], aside: Collection[str] = ()) -> Fo
         ]
     except (FormulaicError, TypeError, ValueError):
         raise reader.error("its signs and brackets do not fit together") from None
-    if ["1"] not in found:
-        raise reader.error("every method fits an intercept, so remove '- 1' or '0'")
     variables = {word: variable for variable, word in alias.items()}
     terms = [tuple(variables[word] for word in term if word != "1") for term in found]
     terms = sorted((term for term in terms if term), key=len)
     if any(response in term for term in terms):
         raise reader.error(f"the response {response.label!r} is also a predictor")
-    if not terms:
-        raise reader.error("it has no predictor")
-    return Formula(response, terms, set(rest) - {v.label for v in named if v.is_column})
+    offsets = [variable for variable in dict.fromkeys(offsets) if (variable,) in terms]
+    terms = [term for term in terms if term[1:] or term[0] not in offsets]
+    if any("offset(" in variable.code for term in terms for variable in term):
+        raise reader.error("offset() must be a term of its own")
+    swept = set(rest) - {v.label for v in named if v.is_column}
+    return Formula(response, terms, swept, ["1"] in found or bool(absorbed), offsets, absorbed)
 
 
 def _check_size(words: list[str], n_swept: int, reader: _Reader) -> None:

@@ -1,8 +1,6 @@
 """From a formula and a data frame to the arrays that methods are fitted on."""
 
-from collections import Counter
-from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,35 +8,76 @@ import numpy as np
 import pandas as pd
 
 from robustreg.data import columns as reading
-from robustreg.data.coding import Coding, Values
+from robustreg.data.coding import Coding, Values, level_positions
 from robustreg.data.columns import Column
-from robustreg.data.formula import Variable, parse
+from robustreg.data.formula import Formula, Variable, parse
 from robustreg.data.model import ModelData
+from robustreg.data.parameters import Parameters, parameters_of
+from robustreg.data.sampling import (
+    Sampling,
+    cluster_codes,
+    dense_codes,
+    read_time,
+    read_weights,
+    time_ranks,
+)
+from robustreg.data.source import Source, as_frame
 from robustreg.data.transforms import Coded, State, as_numbers, evaluate, readings
-from robustreg.data.validation import as_floats, check_weights, group_codes
+from robustreg.data.validation import as_floats
 from robustreg.numerics.arrays import Array, Indices, Mask
-from robustreg.report.wording import examples, suggestion
+from robustreg.report.wording import examples
+
+MANY_LEVELS = 100  # a factor with as many is absorbed, if the method can, and still shown
 
 
 @dataclass(frozen=True)
+class NewRows:
+    """The complete rows of new data, with a response of 0, and which of all rows those are."""
+
+    data: ModelData
+    offset: Array | float
+    index: pd.Index
+    complete: Mask
+
+
+@dataclass(frozen=True, repr=False)
 class ModelFrame:
     """A formula's `ModelData` on the complete rows of positive weight, with its names and labels.
 
-    `labels` is the index of the user's data, `positions` picks the rows used from it, and `dropped`
-    labels those that had missing values.
+    `data.y` is the response less the `offset`. `labels` is the index of the user's data,
+    `positions` picks the rows used from it, and `dropped` labels those that had missing values.
+    `absorbed` has the factors that are not in X, and the user's weights average `weight_unit`.
     """
 
     formula: str
-    response: str
-    data: ModelData = field(repr=False)
-    labels: pd.Index = field(repr=False)
-    positions: Indices = field(repr=False)
-    dropped: pd.Index = field(repr=False)
-    notes: list[str] = field(repr=False)
-    coding: Coding = field(repr=False)
-    values: Values = field(repr=False)
-    states: dict[Variable, State] = field(repr=False)
-    kinds: dict[str, str] = field(repr=False)
+    parsed: Formula
+    sampling: Sampling
+    labels: pd.Index
+    positions: Indices
+    dropped: pd.Index
+    notes: list[str]
+    states: dict[Variable, State]
+    kinds: dict[str, str]
+    weight_unit: float
+    data: ModelData
+    offset: Array | float
+    coding: Coding
+    values: Values
+    absorbed: dict[Variable, Coded]
+
+    @property
+    def response(self) -> str:
+        return self.parsed.response.label
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        """The coefficients as the formula shows them."""
+        parsed, shown = self.parsed, self.coding
+        if len(shown.variables) < len(parsed.terms):
+            shown = Coding(parsed.terms, self.values, parsed.intercept)
+        return parameters_of(
+            shown, self.coding, self.absorbed, parsed.intercept and not parsed.absorbed
+        )
 
     @cached_property
     def index(self) -> pd.Index:
@@ -54,17 +93,17 @@ class ModelFrame:
 
     def take(self, rows: Mask) -> "ModelFrame":
         """Some of the rows. Transforms keep what they learnt; levels with no row left go."""
-        n_rows = int(rows.sum())
-        _check_rows(n_rows, "")
+        _check_rows(int(rows.sum()), "")
         values = {
-            variable: replace(v, values=v.values[rows]) if isinstance(v, Coded) else v[rows]
+            variable: Coded(v.values[rows], v.contrasts) if isinstance(v, Coded) else v[rows]
             for variable, v in self.values.items()
         }
-        coding = Coding(list(self.coding.variables.values()), values, n_rows)
-        X, data = coding.matrix(values, n_rows), self.data.take(rows)
-        data = replace(data, X=X, groups=group_codes(data.groups, n_rows), roles=coding.roles(X))
-        values, positions = _detached(values, coding, X), self.positions[rows]
-        return replace(self, data=data, positions=positions, coding=coding, values=values)
+        data, positions = self.data.take(rows), self.positions[rows]
+        if data.groups is not None:
+            data.groups = cluster_codes(data.groups, self.labels[positions])
+        unit = _normalise(data)
+        model = _model(self.parsed, values, data, list(self.absorbed))
+        return replace(self, positions=positions, weight_unit=self.weight_unit * unit, **model)
 
     def select(self, chosen: Any) -> Mask:
         """Which of the rows used are among the given labels, or true in the given mask."""
@@ -87,147 +126,164 @@ class ModelFrame:
             raise ValueError("Several rows share one of these labels; pass a boolean mask instead.")
         return rows
 
-    def encode(self, new: Any) -> tuple[Array, pd.Index]:
-        """X for new rows, matched by column name, and their labels. Incomplete rows are NaN."""
-        frame = as_frame(new)
-        found = _Source(frame)
-        columns = {name: found.read(name, kind) for name, kind in self.kinds.items()}
-        complete = ~np.logical_or.reduce([column.missing for column in columns.values()])
-        X = np.full((len(frame), len(self.names)), np.nan)
-        if complete.any():
-            values = _evaluate(self.states, columns, complete, frame.index)
-            X[complete] = self.coding.matrix(values, int(complete.sum()))
-        return X, frame.index
+    def rows_of(self, values: Values, n_rows: int) -> tuple[ModelData, Array | float]:
+        """Rows with these values of the variables and a response of 0, and their offset."""
+        codes = (
+            level_positions(f.levels, values[v].values, v.label) for v, f in self.absorbed.items()
+        )
+        data = ModelData.of(self.coding.matrix(values, n_rows), np.zeros(n_rows))
+        return replace(data, absorbed=tuple(codes)), _offset(self.parsed, values)
+
+    def encode(self, new: Any = None, weights: Any = None) -> NewRows:
+        """New rows, matched by column name; by default the rows used.
+
+        Their `weights` are those given, or else those in the fit's column, if they have it.
+        """
+        if new is None and weights is None:
+            return NewRows(self.data, self.offset, self.index, np.ones(len(self.index), dtype=bool))
+        if new is None:
+            raise ValueError("The rows used have their own weights; give weights with new rows.")
+        source = Source(frame := as_frame(new))
+        columns = {name: source.read(name, kind) for name, kind in self.kinds.items()}
+        complete = ~np.logical_or.reduce(
+            [np.zeros(len(frame), bool), *(c.missing for c in columns.values())]
+        )
+        if not complete.any():
+            return NewRows(self.data.take(np.arange(0)), 0.0, frame.index, complete)
+        values = _evaluate(self.states, columns, complete, frame.index)
+        data, offset = self.rows_of(values, int(complete.sum()))
+        if (
+            weights is None
+            and isinstance(name := self.sampling.weights, str)
+            and name in source.labels
+        ):
+            weights = name
+        if weights is not None:
+            given = read_weights(source.per_row(weights, "weights"), "weights", frame.index)[
+                complete
+            ]
+            data.weights = np.where(given > 0, given / self.weight_unit, np.nan)
+        return NewRows(data, offset, frame.index, complete)
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """A DataFrame from one, or from a mapping of columns, a single row or a list of records."""
-    if isinstance(data, pd.DataFrame):
-        return data
-    if isinstance(data, pd.Series):
-        return pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
-    if isinstance(data, dict):
-        single = all(np.ndim(value) == 0 for value in data.values())
-        return pd.DataFrame([data] if single else data)
-    if isinstance(data, list | np.ndarray):
-        return pd.DataFrame(data)
-    if hasattr(data, "to_pandas"):
-        return data.to_pandas()
-    hint = " The formula comes first." * (isinstance(data, str) and "~" in data)
-    raise TypeError(
-        f"data must be a DataFrame or a dict of columns; got {type(data).__name__}.{hint}"
-    )
-
-
-class _Source:
-    """A frame's columns by their names as text."""
-
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame = frame
-        self.labels = {str(label): label for label in frame.columns}
-        self.counts = Counter(map(str, frame.columns))
-
-    def series(self, name: str) -> pd.Series:
-        if name not in self.labels:
-            hint = suggestion(name, self.labels) or f" They have {examples(list(self.labels))}."
-            raise ValueError(f"The data have no column {name!r}.{hint}")
-        if self.counts[name] > 1:
-            raise ValueError(f"The data have {self.counts[name]} columns called {name!r}.")
-        return self.frame[self.labels[name]]
-
-    def read(self, name: str, kind: str | None) -> Column:
-        series = self.series(name)
-        try:
-            if kind is None:
-                return reading.read_column(series, name)
-            if kind == "factor":
-                return Column(reading.read_factor(series))
-            return reading.read_numbers(series, name, kind.removeprefix("number") or None)
-        except TypeError as error:
-            raise ValueError(
-                f"Column {name!r} holds neither numbers nor levels: {error}."
-            ) from None
-
-    def per_row(self, given: Any, role: str) -> pd.Series:
-        """Weights or groups, from a column's name, a Series (matched by label) or an array."""
-        index = self.frame.index
-        if isinstance(given, str):
-            return self.series(given)
-        if isinstance(given, pd.Series) and not given.index.equals(index):
-            if not (given.index.is_unique and index.isin(given.index).all()):
-                raise ValueError(f"The labels of {role} do not match the rows of the data.")
-            return given.reindex(index)
-        if np.shape(given) != index.shape:
-            raise ValueError(
-                f"{role} has shape {np.shape(given)}, but there are {len(index)} rows."
-            )
-        return pd.Series(given)
-
-
-def model_frame(formula: str, data: Any, weights: Any = None, groups: Any = None) -> ModelFrame:
+def model_frame(
+    formula: str, data: Any, sampling: Sampling | None = None, absorb: bool = False
+) -> ModelFrame:
     """Evaluate a formula on the rows of `data` that are complete and have positive weight.
 
-    `weights` and `groups` are arrays or names of columns; `.` leaves such columns out.
+    `.` leaves out the columns that the `sampling` names. With `absorb`, a factor of many levels
+    that enters no interaction gets no columns in X.
     """
-    frame = as_frame(data)
-    source = _Source(frame)
-    aside = {given for given in (weights, groups) if isinstance(given, str)}
-    parsed = parse(formula, list(source.labels), aside)
-    predictors: dict[Variable, State] = {v: {} for term in parsed.terms for v in term}
-    declared = _declared([*predictors, parsed.response])
+    source, sampling = Source(frame := as_frame(data)), sampling or Sampling()
+    parsed = parse(formula, list(source.labels), sampling.columns)
+    variables = [*(v for term in parsed.terms for v in term), *parsed.offsets, *parsed.absorbed]
+    states: dict[Variable, State] = {variable: {} for variable in variables}
+    declared = _declared([*states, parsed.response])
     columns = {name: source.read(name, kind) for name, kind in declared.items()}
     for name, column in columns.items():
         if name in parsed.swept and declared[name] != "factor":
             reading.check_not_identifier(column, name)
-
+    counts = {
+        role: read_weights(source.per_row(given, role), role, frame.index)
+        for role in ("weights", "frequencies")
+        if (given := getattr(sampling, role)) is not None
+    }
     gaps = {name: column.missing for name, column in columns.items()}
-    w, labels = np.ones(len(frame)), None
-    if weights is not None:
-        w = reading.read_numbers(source.per_row(weights, "weights"), "weights").values
-        gaps["the weights"] = np.isnan(w)
-        w = check_weights(np.where(np.isnan(w), 1.0, w), len(w))
-    if groups is not None:
-        labels = reading.read_factor(source.per_row(groups, "groups")).codes
-        gaps["the groups"] = labels < 0
-    gaps = {name: gap for name, gap in gaps.items() if gap.any()}
-    missing = np.logical_or.reduce([np.zeros(len(frame), dtype=bool), *gaps.values()])
-    used = ~missing & (w > 0)
-    n_rows = int(used.sum())
-    worst = sorted(gaps, key=lambda name: -gaps[name].sum())
-    where = ", ".join(f"{name} ({gaps[name].sum()})" for name in worst[:5])
-    where = f"Values are missing in {where}{', ...' * (len(worst) > 5)}." if worst else ""
-    _check_rows(n_rows, where)
+    missing, where = _missing(gaps | {f"the {role}": np.isnan(w) for role, w in counts.items()})
+    used = np.logical_and.reduce([~missing, *(w > 0 for w in counts.values())])
+    _check_rows(int(used.sum()), where)
 
-    values = _evaluate(predictors, columns, used, frame.index)
-    coding = Coding(parsed.terms, values, n_rows)
-    X = coding.matrix(values, n_rows)
+    values = _evaluate(states, columns, used, frame.index)
+    y = _response(parsed.response, columns, used, frame.index) - _offset(parsed, values)
+    rows, labels = (
+        ModelData.of(np.empty((len(y), 0)), y),
+        frame.index if used.all() else frame.index[used],
+    )
+    for role, w in counts.items():
+        setattr(rows, role, w[used])
+    unit = _normalise(rows)
+    if sampling.groups is not None:
+        known = columns.get(sampling.groups) if isinstance(sampling.groups, str) else None
+        given = (
+            known.values if known and known.is_factor else source.per_row(sampling.groups, "groups")
+        )
+        factor = reading.read_factor(given)
+        rows.groups = cluster_codes(factor.codes[used], labels)
+    if sampling.time is not None:
+        time = read_time(source.per_row(sampling.time, "time"))[used]
+        rows.time = time_ranks(time, rows.groups, rows.frequencies, labels)
+    model = _model(parsed, values, rows, _large_factors(parsed, values) * absorb + parsed.absorbed)
     notes = [column.note for column in columns.values() if column.note] + [where] * bool(where)
-    single = [label for label, part in coding.terms.items() if part.start == part.stop]
+    single = [label for label, part in model["coding"].terms.items() if part.start == part.stop]
     notes += [f"Left out, having a single level: {examples(single)}."] * bool(single)
-    w = w[used]
-    if (np.abs(w - w.round()) > 1e-9 * w).any():
-        w = w / w.mean()
-        notes.append("The weights are not whole numbers, so they are relative, not counts of rows.")
     kinds = {
         name: "factor" if columns[name].is_factor else "number" + (columns[name].decimal or "")
-        for variable in predictors
+        for variable in states
         for name in variable.columns
     }
-    y = _response(parsed.response, columns, used, frame.index)
-    codes = None if labels is None else group_codes(labels[used], n_rows)
+    positions, dropped = np.flatnonzero(used), frame.index[missing]
     return ModelFrame(
-        formula=formula,
-        response=parsed.response.label,
-        data=ModelData(X, y, w, codes, coding.roles(X)),
-        labels=frame.index,
-        positions=np.flatnonzero(used),
-        dropped=frame.index[missing],
-        notes=notes,
-        coding=coding,
-        values=_detached(values, coding, X),
-        states=predictors,
-        kinds=kinds,
+        formula,
+        parsed,
+        sampling,
+        frame.index,
+        positions,
+        dropped,
+        notes,
+        states,
+        kinds,
+        unit,
+        **model,
     )
+
+
+def _missing(gaps: dict[str, Mask]) -> tuple[Mask, str]:
+    """The rows with any gap, and a sentence on where the gaps are."""
+    worst = sorted((name for name in gaps if gaps[name].any()), key=lambda k: -gaps[k].sum())
+    where = ", ".join(f"{name} ({gaps[name].sum()})" for name in worst[:5])
+    where = f"Values are missing in {where}{', ...' * (len(worst) > 5)}." if worst else ""
+    return np.logical_or.reduce(list(gaps.values())), where
+
+
+def _normalise(data: ModelData) -> float:
+    """Bring the relative weights to mean 1, and return their old mean. Equal ones are none."""
+    if data.weights is None:
+        return 1.0
+    unit = float(np.average(data.weights, weights=data.frequencies))
+    data.weights = data.weights / unit if np.ptp(data.weights) else None
+    return unit
+
+
+def _large_factors(parsed: Formula, values: Values) -> list[Variable]:
+    crossed = {variable for term in parsed.terms if term[1:] for variable in term}
+    factors = [v for v, *_ in parsed.terms if v not in crossed and isinstance(values[v], Coded)]
+    return [v for v in factors if len(values[v].levels) >= MANY_LEVELS and v not in parsed.absorbed]
+
+
+def _offset(parsed: Formula, values: Values) -> Any:
+    return sum((as_numbers(values[variable]) for variable in parsed.offsets), 0.0)
+
+
+def _model(
+    parsed: Formula, values: Values, rows: ModelData, absorbed: list[Variable]
+) -> dict[str, Any]:
+    """The fields of a `ModelFrame` that follow from the values of its variables."""
+    large = [variable for variable in absorbed if variable not in parsed.absorbed]
+    factors = [v for v, *more in parsed.terms if not more and isinstance(values[v], Coded)]
+    terms = [term for term in parsed.terms if term[0] not in large]
+    coding = Coding(terms, values, parsed.intercept or bool(large and factors[0] in large))
+    X, intercept = coding.matrix(values, len(rows.y)), bool(coding.intercept or coding.spanning)
+    if not (coding.names or intercept):
+        raise ValueError("The formula has neither an intercept nor a predictor.")
+    codes = tuple(dense_codes(values[variable].values.codes) for variable in absorbed)
+    values = _detached(values, coding, X)
+    return {
+        "data": replace(rows, X=X, roles=coding.roles(X), intercept=intercept, absorbed=codes),
+        "offset": _offset(parsed, values),
+        "coding": coding,
+        "values": values,
+        "absorbed": {variable: values[variable] for variable in absorbed},
+    }
 
 
 def _declared(variables: list[Variable]) -> dict[str, str | None]:
@@ -249,7 +305,9 @@ def _detached(values: Values, coding: Coding, X: Array) -> Values:
     return {
         variable: X[:, alone[variable]].reshape(value.shape)
         if variable in alone and not isinstance(value, Coded)
-        else deepcopy(value)
+        else Coded(value.values.copy(), value.contrasts)
+        if isinstance(value, Coded)
+        else value.copy()
         for variable, value in values.items()
     }
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from robustreg.data.roles import Roles
 from robustreg.numerics.arrays import Array, Indices, Mask
+from robustreg.numerics.span import Span
 
 _PER_ROW = ("X", "y", "frequencies", "groups", "weights", "time")
 
@@ -53,6 +54,20 @@ class ModelData:
     def mass(self) -> Array:
         """Each row's share in a loss: its frequency times its relative weight."""
         return self.frequencies if self.weights is None else self.frequencies * self.weights
+
+    def span(self, w: Array) -> Span:
+        """The geometry of least squares under these row weights."""
+        return Span(self.X, w, self.intercept, self.absorbed, self.frequencies)
+
+    @property
+    def needs(self) -> set[str]:
+        """What a method must honour, beyond a plane with an intercept, to fit these data."""
+        asked = {
+            "no intercept": not self.intercept,
+            "no predictors": not self.X.shape[1],
+            "absorbed factors": self.absorbed,
+        }
+        return {name for name, needed in asked.items() if needed}
 
     def pooled(self) -> "ModelData":
         """For a method that only weighs its loss, and so need not tell weights from frequencies."""

@@ -4,6 +4,7 @@ import ast
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,9 +44,13 @@ class Coded:
     values: pd.Categorical
     contrasts: Any = None
 
-    @property
+    @cached_property
     def levels(self) -> pd.Index:
-        return self.values.remove_unused_categories().categories.astype(object)
+        """Those that occur."""
+        values = self.values
+        return values.categories[
+            np.bincount(values.codes + 1, minlength=len(values.categories) + 1)[1:] > 0
+        ].astype(object)
 
 
 def _factor(
@@ -57,7 +62,9 @@ def _factor(
     if _state:  # new rows are matched to the levels of the training rows later
         return Coded(factor, contrasts)
     _state["checked"] = True
-    order = list(factor.remove_unused_categories().categories)
+    if levels is None and ref is None:
+        return Coded(factor, contrasts)
+    order = list(Coded(factor).levels)
     if levels is not None:
         if others := [level for level in order if level not in levels]:
             raise ValueError(f"levels leaves out {examples(others)}")
@@ -106,6 +113,7 @@ _NUMERIC: dict[str, Callable[..., Any]] = {
     "clip": lambda x, low, high: np.clip(x, low, high),
     "number": lambda x, decimal=None: x,
     "as_numeric": lambda x: x,
+    "offset": lambda x: x,
 }
 _LEARNING: dict[str, Callable[..., Any]] = {
     "scale": transforms.scale,
@@ -235,7 +243,5 @@ def _call(name: str, arguments: list[Any], options: dict[str, Any], learnt: dict
         values = _LEARNING[name](*numbers, _state=learnt, **options)
         values = getattr(values, "__wrapped__", values)
         return np.column_stack(list(values.values())) if isinstance(values, dict) else values
-    if name == "offset":
-        raise ValueError("offsets are not supported; subtract it from the response, as in I(y - z)")
     hint = suggestion(name, [*_NUMERIC, *_LEARNING, *_FACTORS])
     raise ValueError(f"formulas have no function {name!r}.{hint} Add it to the data as a column")

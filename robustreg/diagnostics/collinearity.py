@@ -58,6 +58,10 @@ class Diagnosis(Reportable):
 
     def __init__(self, frame: ModelFrame) -> None:
         self.frame, data = frame, frame.data
+        if data.needs or not frame.parsed.intercept:
+            raise ValueError(
+                "diagnose needs an intercept and predictors, with factors as ordinary terms."
+            )
         p = data.X.shape[1]
         units, Z, _ = standardize(data.X, data.y, data.frequencies, scale=True, centre=True)
         self._means, self._scales = units.x_mean, np.nan_to_num(units.x_scale, posinf=0.0)

@@ -9,10 +9,20 @@ import numpy as np
 import pandas as pd
 
 from robustreg.data.frame import ModelFrame, model_frame
+from robustreg.data.model import ModelData
+from robustreg.data.sampling import Sampling, dense_codes
 from robustreg.estimators.methods import Method, resolve_all
 from robustreg.estimators.parameters import BOOLEAN, NONE, check_values, number
-from robustreg.inference.bootstrap import Refit, describe_error, seed_from, spread, successes
-from robustreg.inference.draws import Pairs, rare_cells
+from robustreg.inference.bootstrap import (
+    Refit,
+    describe_error,
+    mean_slope_error,
+    seed_from,
+    spread,
+    successes,
+)
+from robustreg.inference.covariance import check_kind
+from robustreg.inference.draws import Pairs, rare_cells, resampled_groups
 from robustreg.inference.heldout import Folds, check_splits
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.weighted import median, scale_about_median
@@ -64,11 +74,22 @@ class _Effort:
         if result.fit.coef is None or not self.n_draws:
             return {}
         method = result.method if self.retune else result.method.frozen(result.fit)
-        scheme = Pairs(result.frame, result.flags, self.size)
-        refit = Refit(method.fitter(), scheme, self.seed)
+        groups, shown = resampled_groups(result.analysis), result.frame.parameters
+        scheme = Pairs(result.frame, groups, result.flags, self.size)
+        refit = Refit(
+            method.fitter(),
+            scheme,
+            self.seed,
+            shown,
+            len(result.frame.names),
+            groups is not None or bool(result.data.absorbed),
+        )
         draws = successes(list(run_tasks(refit, range(self.n_draws), self.n_jobs)))
         shrink = np.sqrt(self.size / result.nobs) if self.size else 1.0
-        return {"MSEBE": shrink * spread(draws)[1:].mean(), "failed": self.n_draws - len(draws)}
+        return {
+            "MSEBE": shrink * mean_slope_error(spread(draws), shown),
+            "failed": self.n_draws - len(draws),
+        }
 
     def facts(self) -> dict[str, str]:
         folds = self.folds
@@ -82,11 +103,16 @@ class _Effort:
         return facts
 
 
-def _error_scores(sizes: Array, best: Array, w: Array, cap: float) -> dict[str, float]:
+def _error_scores(sizes: Array, best: Array, rows: ModelData, cap: float) -> dict[str, float]:
     """A method's scores from its absolute errors, and those of the best method on the same rows."""
+    w = rows.mass
     share, capped = w / w.sum(), np.minimum(sizes, cap)
     gaps = capped - np.minimum(best, cap)
-    se = np.sqrt(share @ (gaps - share @ gaps) ** 2 / max(w.sum() - 1, 1))
+    terms, copies = share * (gaps - share @ gaps), rows.frequencies
+    if rows.groups is not None:
+        terms = np.bincount(dense_codes(rows.groups), terms)
+        copies = np.ones(len(terms))
+    se = np.sqrt(terms**2 @ (1 / copies) * copies.sum() / max(copies.sum() - 1, 1))
     values = share @ capped, se, share @ sizes, median(sizes, w), np.sqrt(share @ sizes**2)
     return dict(zip(SCORES, np.array(values), strict=False))
 
@@ -96,7 +122,7 @@ def _draw_size(frame: ModelFrame) -> int | None:
     data = frame.data
     total = data.frequencies.sum()
     size = max(_ENOUGH_DRAWN, 100 * data.X.shape[1])
-    if data.groups is not None or len(data.y) < 2 * size:
+    if data.groups is not None or data.time is not None or data.absorbed or len(data.y) < 2 * size:
         return None
     cells = [data.frequencies[rows].sum() for _, rows, _ in rare_cells(frame, 30 * total / size)]
     size = max(size, round(30 * total / min(cells, default=total)))
@@ -118,7 +144,9 @@ class Comparison(Reportable):
         What went wrong, for each method with a failure.
     """
 
-    def __init__(self, frame: ModelFrame, methods: dict[str, Method], effort: _Effort) -> None:
+    def __init__(
+        self, frame: ModelFrame, methods: dict[str, Method], effort: _Effort, vcov: str | None
+    ) -> None:
         self.frame, self._effort, data = frame, effort, frame.data
         self.results: dict[str, Result] = {}
         self.errors: dict[str, str] = {}
@@ -128,7 +156,7 @@ class Comparison(Reportable):
         for label, stage in track(steps, len(steps), "Comparing"):
             try:
                 if stage == "fit":
-                    self.results[label] = Result(frame, methods[label])
+                    self.results[label] = Result(frame, methods[label], vcov)
                 elif label in self.results and stage == "folds":
                     sizes[label] = effort.held_out(self.results[label])
                 elif label in self.results:
@@ -136,11 +164,12 @@ class Comparison(Reportable):
             except Exception as error:  # one method's failure must not cost the others' work
                 self.errors.setdefault(label, f"The {stage} failed: {describe_error(error)}")
         self._cap = _CAP * scale_about_median(data.y, data.frequencies) or np.inf
-        w = effort.folds.test_weights
+        tested = effort.folds.tested
+        w = tested.mass
         best = min(sizes.values(), key=lambda each: w @ np.minimum(each, self._cap), default=w)
         for label, score in scores.items():
             if label in sizes:
-                score |= _error_scores(sizes[label], best, w, self._cap)
+                score |= _error_scores(sizes[label], best, tested, self._cap)
             if failed := score.pop("failed", 0):
                 self.errors.setdefault(label, f"{failed} of {effort.n_draws} draws gave no fit.")
         index = pd.Index(list(methods), name="method")
@@ -148,7 +177,7 @@ class Comparison(Reportable):
         linear = {
             k: result.params for k, result in self.results.items() if result.fit.coef is not None
         }
-        names = ["Intercept", *frame.names]
+        names = frame.parameters.names
         self.coefficients = pd.DataFrame(linear, names, index, dtype=np.float64).T
         apart = self.coefficients.rename(columns={name: f"`{name}`" for name in SCORES})
         self.table = pd.concat([self.scores, apart], axis=1)
@@ -207,7 +236,10 @@ def compare(
     methods: Any = METHODS,
     *,
     weights: Any = None,
+    frequencies: Any = None,
     groups: Any = None,
+    time: Any = None,
+    vcov: str | None = None,
     cv: Any = None,
     n_draws: int | None = None,
     retune: bool | None = None,
@@ -222,7 +254,7 @@ def compare(
 
     Parameters
     ----------
-    formula, data, weights, groups
+    formula, data, weights, frequencies, groups, time, vcov
         As for `fit`.
     methods : list or dict
         Names, estimators or functions; a dict also gives them labels. By default "adaptive", the
@@ -248,7 +280,13 @@ def compare(
     resolved = resolve_all(METHODS if methods is None else methods)
     for method in resolved.values():
         method.fitter()  # a bad parameter is the caller's mistake, not the method's failure
-    frame = model_frame(formula, data, weights, groups)
+    absorb = all("absorbed factors" in method.honours for method in resolved.values())
+    frame = model_frame(formula, data, Sampling(weights, frequencies, groups, time), absorb)
+    check_kind(vcov, frame.data)
+    if methods is None or methods is METHODS:
+        resolved = {
+            k: method for k, method in resolved.items() if frame.data.needs <= method.honours
+        }
     check_splits(frame, cv)
     small = frame.data.X.size <= _SMALL
     if cv is None:
@@ -263,4 +301,4 @@ def compare(
         seed=seed_from(random_state),
         n_jobs=n_jobs,
     )
-    return Comparison(frame, resolved, effort)
+    return Comparison(frame, resolved, effort, vcov)

@@ -160,6 +160,11 @@ def _arrays(X: Any, y: Any) -> tuple[Array, Array, pd.Index, Indices]:
     """The complete rows, the labels of all rows, and the positions of the complete ones."""
     if isinstance(X, str):
         frame = model_frame(X, y)
+        if frame.data.needs:
+            raise ValueError(
+                "detect_outliers needs an intercept and predictors, with factors as ordinary "
+                "terms. For other models, see fit(...).outliers."
+            )
         return frame.data.X, frame.data.y, frame.labels, frame.positions
     if holds_intervals(X) or holds_intervals(y):
         raise ValueError(

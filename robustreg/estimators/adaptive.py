@@ -3,10 +3,16 @@
 from functools import partial
 from typing import ClassVar
 
+from robustreg.adaptive.absorbed import fit_absorbed
 from robustreg.adaptive.fitting import fit_rows
+from robustreg.data.model import ModelData
 from robustreg.estimators.base import Regressor
 from robustreg.estimators.parameters import BOOLEAN, Rule
-from robustreg.fits import Fitter
+from robustreg.fits import Fit, Fitter
+
+
+def _fit(data: ModelData, shrink: bool, screen: bool) -> Fit:
+    return (fit_absorbed if data.absorbed else fit_rows)(data, shrink, screen)
 
 
 class AdaptiveRegressor(Regressor):
@@ -48,6 +54,7 @@ class AdaptiveRegressor(Regressor):
     (True, True)
     """
 
+    honours = frozenset({"no predictors", "absorbed factors"})
     _rules: ClassVar[dict[str, Rule]] = dict.fromkeys(("shrink", "screen", "standardize"), BOOLEAN)
 
     def __init__(
@@ -58,4 +65,4 @@ class AdaptiveRegressor(Regressor):
         self.standardize = standardize
 
     def _fitter(self) -> Fitter:
-        return partial(fit_rows, shrink=bool(self.shrink), screen=bool(self.screen))
+        return partial(_fit, shrink=bool(self.shrink), screen=bool(self.screen))

@@ -59,7 +59,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         if hasattr(self, "fit_"):
             for name in self.fit_.attributes():
                 self.__dict__.pop(f"{name}_", None)
-        self.fit_: Fit = replace(fit, scores=None, unshrunk=None)  # they hold on to the data
+        self.fit_: Fit = replace(
+            fit, scores=None, unshrunk=None, span=None
+        )  # they hold on to the data
         self.intercept_, self.best_params_ = fit.intercept, fit.params
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
         self.__dict__.update({f"{name}_": value for name, value in fit.attributes().items()})

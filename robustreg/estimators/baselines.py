@@ -1,23 +1,20 @@
 """The classical methods that comparisons are measured against, made unit-free and weighted."""
 
 import warnings
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.special import stdtrit
 from sklearn.exceptions import ConvergenceWarning
 
 from robustreg.data.folds import make_folds, merge_rows
 from robustreg.data.model import ModelData
 from robustreg.estimators.base import Regressor
 from robustreg.estimators.parameters import COUNT, CV, POSITIVE, number, tunable
-from robustreg.fits import Fit, Fitter, Scores
+from robustreg.fits import Fit, Fitter
 from robustreg.numerics.arrays import Array
-from robustreg.numerics.linalg import NULL, principal_axes, triangle, with_ones
-from robustreg.numerics.scaling import Span, standardize
+from robustreg.numerics.linalg import NULL, principal_axes, triangle
+from robustreg.numerics.scaling import standardize
 
 MOST_PLS_COMPONENTS = 20
 
@@ -41,33 +38,6 @@ class _Standardized:
         coef = slopes * units.y_scale / units.x_scale
         level = units.y_centre + units.y_scale * (self.mean if intercept is None else intercept)
         return Fit(coef, level - float(units.x_mean @ coef), **details)
-
-
-def _fit_ols(given: ModelData) -> Fit:
-    data = _Standardized(given)
-    R = data.triangle()
-    fit = data.restore(np.linalg.lstsq(R[:, :-1], R[:, -1], rcond=NULL)[0], classical=True)
-    return replace(fit, scores=partial(_scores_of_ols, given, fit))
-
-
-def _scores_of_ols(data: ModelData, fit: Fit) -> Scores:
-    w, residuals = data.frequencies, data.y - fit.predict(data.X)
-    span = Span(data.X, w)
-    bread = block_diag(1.0, span.axes / np.sqrt(span.variances) / span.spread[:, None])
-    bread /= np.sqrt(w.sum())
-    design, df = with_ones(data.X - span.centre) @ bread, w.sum() - len(bread.T)
-    variance = w @ residuals**2 / df if df > 0 else np.nan
-    estimate, meat = fit.at(span.centre), variance * np.eye(len(bread.T))
-    reach = partial(_normal_reach, float(variance) ** 0.5, df)
-    return Scores(
-        span.centre, estimate, df, reach, "", bread, design, residuals, np.ones(len(w)), meat
-    )
-
-
-def _normal_reach(
-    sd: float, df: float, X: Array, weights: Array | None, level: float
-) -> tuple[Any, Any]:
-    return (stdtrit(df, (1 + level) / 2) * sd / (1 if weights is None else weights**0.5),) * 2
 
 
 def _fit_ridge(alpha: Any, given: ModelData) -> Fit:
@@ -137,13 +107,6 @@ def _fit_huber(epsilon: float, given: ModelData) -> Fit:
     steps = int(model.n_iter_)
     details = {"n_iter": max(steps, 1), "converged": steps < model.max_iter}
     return data.restore(whiten @ model.coef_, float(model.intercept_), **details)
-
-
-class OLS(Regressor):
-    """Least squares. Among equally good fits, the one with the least standardised slopes."""
-
-    def _fitter(self) -> Fitter:
-        return _fit_ols
 
 
 class Ridge(Regressor):

@@ -12,7 +12,9 @@ from sklearn.utils.validation import has_fit_parameter
 import robustreg
 from robustreg.data.folds import repeated_rows
 from robustreg.data.model import ModelData
-from robustreg.estimators.baselines import OLS, PLS, Huber, Ridge
+from robustreg.estimators.base import Regressor
+from robustreg.estimators.baselines import PLS, Huber, Ridge
+from robustreg.estimators.least_squares import OLS
 from robustreg.fits import Fit, Fitter
 from robustreg.numerics.arrays import Array
 from robustreg.report.wording import suggestion
@@ -38,6 +40,18 @@ class Method:
         if hasattr(self.model, "fitter"):
             return self.model.fitter()
         return partial(_fit_foreign if hasattr(self.model, "fit") else _fit_function, self.model)
+
+    @property
+    def honours(self) -> frozenset[str]:
+        return self.model.honours if isinstance(self.model, Regressor) else frozenset()
+
+    def check(self, data: ModelData) -> None:
+        """Refuse a model that the method cannot fit as it is written."""
+        for need in sorted(data.needs - self.honours):
+            raise ValueError(
+                f"The method {self.name!r} cannot fit a model with {need}; the default method can."
+                + " Or write the factors as ordinary terms." * ("absorbed" in need)
+            )
 
     def frozen(self, fit: Fit) -> "Method":
         """This method with its tuning parameters fixed at the values that `fit` chose."""

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import sqrt
+from typing import cast
 
 import numpy as np
 
@@ -12,13 +14,41 @@ from robustreg.estimators.methods import Method
 from robustreg.fits import Fit
 from robustreg.inference.errors import Errors
 from robustreg.inference.flags import Verdict, judge, judge_least_squares
-from robustreg.inference.heldout import HeldOut
+from robustreg.inference.heldout import HeldOut, weight_power
 from robustreg.numerics.arrays import Array
-from robustreg.numerics.scaling import Span
+from robustreg.numerics.span import Span
 from robustreg.numerics.weighted import MAD_TO_SD
 from robustreg.report.progress import elapsed
 
+OPEN = 1e-6  # what moves by more along the `open_direction` is not determined
 EXACT = "The fit is exact, so there is no noise to give standard errors or tests."
+
+
+def open_direction(data: ModelData) -> Fit | None:
+    """A change of the factors' coefficients that moves no row of any weight; None if there is none.
+
+    What it moves, such as the mean of an empty cell, depends on the coding and not on the data. It
+    is what least squares misses of arbitrary coefficients, given responses without noise.
+    """
+    factors = np.any(data.roles, axis=0) if data.roles else np.zeros(data.X.shape[1], dtype=bool)
+    if not (data.absorbed or 0 < factors.sum() < len(data.y)):
+        return None
+    span = (part := replace(data, X=data.X[:, factors])).span(data.mass)
+    if span.full:
+        return None
+    rng = np.random.default_rng(0)
+    slopes, effects = (
+        rng.uniform(1, 2, len(span.spread)) / span.spread,
+        [rng.uniform(1, 2, codes.max() + 1) for codes in data.absorbed],
+    )
+    intercept, found, levels = span.regress(Fit(slopes, 0.0, effects=effects).mean(part))
+    change = Fit(
+        np.zeros(len(factors)),
+        intercept,
+        effects=[a - b for a, b in zip(levels or (), effects, strict=True)],
+    )
+    cast(Array, change.coef)[factors] = found - slopes
+    return change
 
 
 @dataclass
@@ -28,23 +58,33 @@ class Analysis:
     data: ModelData
     method: Method
     fit: Fit
+    vcov: str | None = None
 
     @cached_property
     def fitted(self) -> Array:
-        return self.fit.predict(self.data.X)
+        return self.fit.mean(self.data)
 
     @cached_property
     def span(self) -> Span:
-        return Span(self.data.X, self.data.frequencies)
+        """The geometry of least squares, whatever the method."""
+        return (
+            self.fit.span
+            if self.fit.classical and self.fit.span
+            else self.data.span(self.data.mass)
+        )
 
     @cached_property
     def held_out(self) -> HeldOut:
         return HeldOut(self.data, self.method.frozen(self.fit).fitter())
 
+    @cached_property
+    def open_direction(self) -> Fit | None:
+        return open_direction(self.data)
+
     @property
     def edf(self) -> float | None:
         fit = self.fit
-        return fit.edf or fit.most_edf or (None if fit.coef is None else 1.0 + self.span.rank)
+        return fit.edf or fit.most_edf or (None if fit.coef is None else float(self.span.rank))
 
     @property
     def scale_is_held_out(self) -> bool:
@@ -56,9 +96,16 @@ class Analysis:
     @cached_property
     def verdict(self) -> Verdict:
         data = self.data
-        rows = self.fit, data.y, data.y - self.fitted, data.frequencies
+        residuals = evened = data.y - self.fitted
+        if data.weights is not None and not self.fit.rows:  # a light row may be a noisy one
+            evened = residuals * data.weights ** (weight_power(residuals, data) / 2)
+        rows = self.fit, data.y, evened, data.frequencies
         if self.fit.classical:
-            return judge_least_squares(*rows, self.span.rank + 1)
+            verdict, df = (
+                judge_least_squares(*rows, self.span.rank),
+                data.frequencies.sum() - self.span.rank,
+            )
+            return replace(verdict, scale=verdict.scale and sqrt(data.mass @ residuals**2 / df))
         scale = MAD_TO_SD * self.held_out.half_width(0.5) if self.scale_is_held_out else None
         return judge(*rows, self.fit.most_edf or 1 + data.X.shape[1], scale)
 
@@ -92,4 +139,4 @@ class Analysis:
             scores = reference.scores()
         if not self.verdict.scale or reference.scale == 0:
             scores = replace(scores, reason=EXACT, df=np.nan)
-        return Errors(self.fit, scores, self.data)
+        return Errors(self.fit, scores, self.data, self.vcov)

@@ -1,9 +1,9 @@
 """The bootstrap of a linear fit, and its percentile and BCa intervals."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,13 @@ from scipy.special import ndtr, ndtri
 
 from robustreg.data.frame import ModelFrame
 from robustreg.data.model import ModelData
+from robustreg.data.parameters import Parameters
+from robustreg.estimators.adaptive import AdaptiveRegressor
 from robustreg.estimators.parameters import BOOLEAN, COUNT, check_values, one_of
-from robustreg.fits import Fitter
+from robustreg.fits import Fit, Fitter
 from robustreg.inference import draws as schemes
-from robustreg.inference.analysis import Analysis
-from robustreg.inference.errors import check_level
+from robustreg.inference.analysis import OPEN, Analysis, open_direction
+from robustreg.inference.errors import Errors, check_level, multiplier
 from robustreg.numerics.arrays import Array
 from robustreg.parallel import run_tasks
 from robustreg.report.progress import track
@@ -29,14 +31,16 @@ _RULES = {
     "retune": BOOLEAN,
 }
 
+_UNSHRUNK = AdaptiveRegressor(shrink=False).fitter()
 Scheme = Callable[[int, np.random.Generator], ModelData]
 
 
 @dataclass(frozen=True)
 class Draw:
-    """One refit's intercept and slopes, or else the reason why it failed."""
+    """One refit's coefficients, with and without shrinkage, or else the reason why it failed."""
 
     params: Array | None
+    unshrunk: Array | None = None
     failure: str = ""
     converged: bool = True
     components: Array | None = None
@@ -44,25 +48,38 @@ class Draw:
 
 @dataclass(frozen=True)
 class Refit:
-    """Fits the k-th sample. Its random numbers depend on the seed and k alone."""
+    """Fits the k-th sample. Its random numbers depend on the seed and k alone.
+
+    If the scheme can lose levels, the coefficients that need them are NaN in that draw.
+    """
 
     fitter: Fitter
     scheme: Scheme
     seed: int
+    shown: Parameters
+    columns: int
+    loses_levels: bool = False
     components: Array | None = None
+
+    def _shown(self, fit: Fit) -> Array:
+        """The coefficients, without those of any columns that the scheme added."""
+        return self.shown.of(replace(fit, coef=cast(Array, fit.coef)[: self.columns]).coefficients)
 
     def __call__(self, k: int) -> Draw:
         sample = self.scheme(k, np.random.default_rng([self.seed, k]))
         try:
             fit = self.fitter(sample)
         except Exception as error:  # any method may be run here; the failure is counted and shown
-            return Draw(None, describe_error(error))
+            return Draw(None, failure=describe_error(error))
         if fit.coef is None or not np.isfinite(fit.coefficients).all():
-            return Draw(None, "the fit has no finite coefficients")
-        components = self.components
+            return Draw(None, failure="the fit has no finite coefficients")
+        components, params = self.components, self._shown(fit)
         if components is not None and fit.reduction:
-            components = _aligned(fit.reduction.components, components)
-        return Draw(fit.coefficients, "", fit.converged, components)
+            components = _aligned(fit.reduction.components[:, : self.columns], components)
+        if self.loses_levels and (change := open_direction(sample)):
+            params[np.abs(self._shown(change)) > OPEN] = np.nan
+        unshrunk = self._shown(fit.unshrunk()) + 0 * params if fit.unshrunk else params
+        return Draw(params, unshrunk, "", fit.converged, components)
 
 
 def describe_error(error: Exception) -> str:
@@ -82,9 +99,11 @@ def _aligned(components: Array, reference: Array) -> Array:
     return aligned
 
 
-def successes(outcomes: list[Draw]) -> Array:
+def successes(outcomes: list[Draw], unshrunk: bool = False) -> Array:
     """The coefficients of the draws that gave any, if those are at least half."""
-    rows = [draw.params for draw in outcomes if draw.params is not None]
+    rows = [
+        draw.unshrunk if unshrunk else draw.params for draw in outcomes if draw.params is not None
+    ]
     if len(rows) < max(2, len(outcomes) / 2):
         cause = next((draw.failure for draw in outcomes if draw.failure), "ask for more draws")
         raise ValueError(f"Only {len(rows)} of {len(outcomes)} bootstrap draws gave a fit: {cause}")
@@ -92,8 +111,14 @@ def successes(outcomes: list[Draw]) -> Array:
 
 
 def spread(draws: Array) -> Array:
-    """Standard deviations that are exactly 0 when all draws agree."""
-    return (draws - draws[0]).std(axis=0, ddof=1)
+    """Standard deviations that are exactly 0 when all draws agree. NaN draws do not count."""
+    table = pd.DataFrame(draws)
+    return (table - table.max()).std().to_numpy()
+
+
+def mean_slope_error(se: Array, shown: Parameters) -> float:
+    """MSEBE."""
+    return float(pd.Series(se[shown.slopes]).mean())
 
 
 class Bootstrap(Reportable):
@@ -102,7 +127,7 @@ class Bootstrap(Reportable):
     Attributes
     ----------
     draws : DataFrame
-        One row of coefficients for each draw that gave a fit.
+        One row of coefficients for each draw that gave a fit; NaN for a level that it lacks.
     se, bias : Series
         The draws' standard deviation, and their mean minus the estimate.
     msebe : float
@@ -119,35 +144,66 @@ class Bootstrap(Reportable):
     ) -> None:  # fmt: skip
         check_values("bootstrap", {"n_draws": n_draws, "kind": kind, "retune": retune}, _RULES)
         self.params, self.kind, self.retune = params, kind, retune
-        self._frame, self._analysis = frame, analysis
+        self._frame, self._analysis, self._groups = (
+            frame,
+            analysis,
+            schemes.resampled_groups(analysis),
+        )
         self._seed, self._n_jobs = seed_from(random_state), n_jobs
+        self._scheme: Scheme = (
+            schemes.Pairs(frame, self._groups, analysis.verdict.flags)
+            if kind == "pairs"
+            else schemes.FixedX(analysis, self._groups, kind == "wild")
+        )
         method = analysis.method if retune else analysis.method.frozen(analysis.fit)
         reduction = analysis.fit.reduction
         reference = reduction.components[:MOST_COMPONENTS] if reduction else None
-        refit = Refit(method.fitter(), self._scheme(), self._seed, reference)
-        outcomes = self._run(refit, n_draws, "Bootstrap")
-        self.draws = pd.DataFrame(successes(outcomes), columns=self.params.index)
-        self.se = pd.Series(spread(self.draws.to_numpy()), self.params.index, name="se")
-        self.bias = (self.draws.mean() - self.params).rename("bias")
-        self.msebe = float(self.se.iloc[1:].mean())
+        self._outcomes = outcomes = self._run(method.fitter(), self._scheme, n_draws, reference)
+        self.draws = pd.DataFrame(successes(outcomes), columns=params.index)
+        self.se = pd.Series(spread(self.draws.to_numpy()), params.index, name="se")
+        self.bias = (self.draws.mean() - params).rename("bias")
+        self.msebe = mean_slope_error(self.se.to_numpy(), frame.parameters)
         self.n_failed = n_draws - len(self.draws)
         self.n_unconverged = sum(not draw.converged for draw in outcomes)
         self._failure = next((draw.failure for draw in outcomes if draw.failure), "")
         found = [draw.components for draw in outcomes if draw.components is not None]
         self.components = np.array(found) if found else None
 
-    def _scheme(self) -> Scheme:
-        analysis, flags = self._analysis, self._analysis.verdict.flags
-        if self.kind == "pairs":
-            return schemes.Pairs(self._frame, flags)
-        if self.kind == "wild" and analysis.fit.quantile != 0.5:
-            raise ValueError("Random signs would move a quantile; use kind='pairs' or 'residual'.")
-        rejected = flags & bool(analysis.fit.rows)
-        fitted, edf = analysis.fitted, analysis.edf or 0.0
-        return schemes.FixedX(analysis.data, fitted, flags, rejected, edf, self.kind == "wild")
+    def _run(
+        self, fitter: Fitter, scheme: Scheme, count: int, components: Array | None = None
+    ) -> list[Draw]:
+        jackknife = isinstance(scheme, schemes.Jackknife)
+        loses = self.kind == "pairs" and (self._groups is not None or bool(self._frame.absorbed))
+        refit = Refit(
+            fitter,
+            scheme,
+            self._seed + jackknife,
+            self._frame.parameters,
+            len(self._frame.names),
+            loses,
+            components,
+        )
+        steps = run_tasks(refit, range(count), self._n_jobs)
+        return list(track(steps, count, "Jackknife" if jackknife else "Bootstrap"))
 
-    def _run(self, refit: Refit, count: int, description: str) -> list[Draw]:
-        return list(track(run_tasks(refit, range(count), self._n_jobs), count, description))
+    @property
+    def _borrows(self) -> bool:
+        """Whether the method is one of ours that may shrink, and cannot undo that itself."""
+        return not (self._analysis.fit.scores or self._analysis.lacks_scores)
+
+    @cached_property
+    def _unbiased(self) -> tuple[Array, Array]:
+        """The coefficients without shrinkage, and their draws."""
+        analysis, outcomes, fit = self._analysis, self._outcomes, self._analysis.fit
+        if self._borrows:
+            fit, outcomes = (
+                _UNSHRUNK(analysis.data),
+                self._run(_UNSHRUNK, self._scheme, len(outcomes)),
+            )
+        estimate = self._frame.parameters.of((fit.unshrunk() if fit.unshrunk else fit).coefficients)
+        # At fixed X the responses are drawn around the shrunken fit.
+        shift = 0.0 if self.kind == "pairs" else estimate - self.params.to_numpy()
+        return estimate, successes(outcomes, unshrunk=True) + shift
 
     @cached_property
     def acceleration(self) -> pd.Series:
@@ -155,40 +211,65 @@ class Bootstrap(Reportable):
         if self.kind == "wild":  # random signs leave no skewness
             return pd.Series(0.0, self.params.index, name="acceleration")
         analysis = self._analysis
-        jackknife = schemes.Jackknife(analysis.data)
-        refit = Refit(analysis.method.frozen(analysis.fit).fitter(), jackknife, self._seed + 1)
-        outcomes = self._run(refit, len(jackknife.weights), "Jackknife")
-        values = successes(outcomes)
+        jackknife = schemes.Jackknife(analysis.data, self._groups)
+        fitter = _UNSHRUNK if self._borrows else analysis.method.frozen(analysis.fit).fitter()
+        outcomes = self._run(fitter, jackknife, len(jackknife.weights))
+        values = successes(outcomes, unshrunk=True)
         w = jackknife.weights[[draw.params is not None for draw in outcomes]]
-        values -= values[0]
+        values = np.nan_to_num(values - pd.DataFrame(values).median().to_numpy())
         influence = w @ values / w.sum() - values
         size = np.sqrt(w @ influence**2)
-        size[size <= 1e-9 * self.se.to_numpy()] = np.inf  # no deletion changes the estimate
+        size[~(size > 1e-9 * self.se.to_numpy())] = np.inf  # no deletion changes the estimate
         return pd.Series(w @ (influence / size) ** 3 / 6, self.params.index, name="acceleration")
 
-    def conf_int(self, level: float = 0.95, *, kind: str = "percentile") -> pd.DataFrame:
-        """Intervals from the draws' quantiles, plain ("percentile") or corrected ("bca").
+    def _widening(self, draws: Array, level: float) -> Array | float:
+        """The factor that a few groups or blocks need, as their draws vary too little.
 
-        They describe the estimator's spread. For a method that shrinks, `Result.conf_int` also
-        allows for its bias. They are NaN for an exact fit.
+        It takes the normal quantile to Student's, and the spread to at least the standard error.
+        """
+        analysis, shown = self._analysis, self._frame.parameters
+        if self._groups is None:
+            return (
+                np.nan
+                if not analysis.verdict.scale
+                or (analysis.why_no_errors and not analysis.lacks_scores)
+                else 1.0
+            )
+        count, normal = int(self._groups.max()) + 1, ndtri((1 + level) / 2)
+        if analysis.lacks_scores:
+            return multiplier(count - 1, level) / normal * np.sqrt(count / (count - 1))
+        reference = (
+            Errors(_UNSHRUNK(analysis.data), analysis.errors.scores, analysis.data)
+            if self._borrows
+            else replace(analysis.errors, vcov=None)
+        )
+        se, df = reference.of_parameters(shown)
+        return multiplier(df, level) / normal * np.maximum(se / (spread(draws) + 1e-300), 1)
+
+    def conf_int(self, level: float = 0.95, *, kind: str = "percentile") -> pd.DataFrame:
+        """Intervals from quantiles of the draws, plain ("percentile") or corrected ("bca").
+
+        They are for the true coefficients, so for a method of this package that shrinks, they come
+        from the unshrunken default fit to the same draws. They are NaN for an exact fit, and with
+        as many coefficients as rows.
         """
         check_level(level)
         check_values("conf_int", {"kind": kind}, {"kind": one_of("percentile", "bca")})
-        draws, estimate = self.draws.to_numpy(), self.params.to_numpy()
+        estimate, draws = self._unbiased
         z = np.tile(ndtri([(1 - level) / 2, (1 + level) / 2]), (len(estimate), 1))
         if kind == "bca":
-            below = ((draws < estimate).mean(axis=0) + (draws <= estimate).mean(axis=0)) / 2
-            least = 0.5 / len(draws)
-            z0 = ndtri(below.clip(least, 1 - least))[:, None]
+            count = np.maximum(np.isfinite(draws).sum(axis=0), 1)
+            below = ((draws < estimate).sum(axis=0) + (draws <= estimate).sum(axis=0)) / 2
+            z0 = ndtri(below.clip(0.5, count - 0.5) / count)[:, None]
             stretch = 1 - self.acceleration.to_numpy()[:, None] * (z0 + z)
             z = z0 + (z0 + z) / np.maximum(stretch, 1e-9)
         # The (B + 1) q-th of B draws has q of their distribution below it, on average.
-        limits = [
-            np.quantile(column, q, method="weibull")
-            for column, q in zip(draws.T, ndtr(z), strict=True)
-        ]
-        table = pd.DataFrame(limits, index=self.params.index, columns=["lower", "upper"])
-        return table if self._analysis.verdict.scale else table * np.nan
+        limits = np.full(z.shape, np.nan)
+        for j, column in enumerate(draws.T):
+            if (known := np.isfinite(column)).sum() > 1:
+                limits[j] = np.quantile(column[known], ndtr(z[j]), method="weibull")
+        limits = estimate + (limits.T - estimate) * self._widening(draws, level)
+        return pd.DataFrame(limits.T, index=self.params.index, columns=["lower", "upper"])
 
     def _table(self, level: float, kind: str) -> pd.DataFrame:
         parts = [self.params.rename("estimate"), self.bias, self.se]
@@ -202,16 +283,26 @@ class Bootstrap(Reportable):
         facts["Draws"] = f"{len(self.draws):,}{failed}"
         if analysis.fit.params:
             facts["Tuning"] = "repeated in each draw" if self.retune else "frozen"
+        if self._groups is not None:
+            units = "blocks of time" if analysis.data.groups is None else "clusters"
+            facts["Resampled"] = f"{self._groups.max() + 1:,} {units}"
         facts["MSEBE"] = f"{self.msebe:.4g}"
         notes = [f"The first failure: {self._failure}"] * bool(self._failure)
         if self.n_unconverged:
             notes.append(f"{self.n_unconverged} draws kept a point that had not converged.")
         if not analysis.verdict.scale:
             notes.append("The fit is exact, so the spread of the draws says nothing of precision.")
-        if analysis.method.name not in ("ols", "huber"):
-            notes.append("These intervals show spread; they do not allow for shrinkage's bias.")
+        if analysis.lacks_scores:
+            notes.append(
+                "These intervals show spread; they do not allow for any bias of the method."
+            )
+        elif self._borrows or analysis.fit.unshrunk:
+            notes.append(
+                "bias and se describe the method's own estimates. The intervals come from the "
+                "unshrunken default fit to the same draws, so that shrinkage does not bias them."
+            )
         rare = list(dict.fromkeys(label for label, _, _ in schemes.rare_cells(self._frame, 5)))
-        if rare and self.kind != "residual":
+        if rare and self.kind != "residual" and self._groups is None:
             notes.append(
                 f"Levels of {examples(rare)} have at most 5 rows, so their spread is understated; "
                 "kind='residual' does better there."

@@ -4,22 +4,103 @@ Let V be the covariance of the unshrunken fit. Any other fit, `gap` away from th
 error matrix V + gap gap', so shrinking harder does not narrow its intervals.
 """
 
-from typing import cast
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from robustreg.data.model import ModelData
+from robustreg.estimators.parameters import NONE, check_values, one_of
 from robustreg.fits import Fit, Scores
+from robustreg.inference.clusters import Moments, clustered
+from robustreg.inference.series import long_run
 from robustreg.numerics.arrays import Array
+from robustreg.numerics.levels import Levels
 
 # The share of V + gap gap' in the default fit's error matrix. The posterior alone covers on
 # average, but too seldom where the signal lies along a poorly determined direction.
 CAUTION = 0.3
+FEW_CLUSTERS = 20
+FEW = "With only {} clusters the errors are rough: that is too few clusters for precise intervals."
+TRENDING = (
+    "The errors are so persistent that no standard error can be trusted. The series may have a "
+    "trend or a unit root; try its differences."
+)
+
+KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC")
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """V, its name and its degrees of freedom.
+
+    `moments` gives each combination degrees of freedom of its own. `variances` are those of the
+    score residuals, if the rows are independent. With `hotelling`, joint tests allow for V's noise.
+    """
+
+    name: str
+    matrix: Array
+    df: float
+    variances: Array | float | None = None
+    moments: Moments | None = None
+    hotelling: bool = False
+    note: str = ""
+
+
+def check_kind(vcov: Any, data: ModelData) -> None:
+    check_values("fit", {"vcov": vcov}, {"vcov": one_of(*KINDS) | NONE})
+    if vcov in ("CR1", "CR2") and data.groups is None:
+        raise ValueError(f"vcov={vcov!r} needs the clusters; name them in groups=.")
+    if vcov == "HAC" and data.time is None:
+        raise ValueError("vcov='HAC' needs the order of the rows; name it in time=.")
+
+
+def _leverages(scores: Scores, levels: Levels | None) -> Array:
+    h = np.einsum("ij,ij->i", scores.design, scores.design)
+    return h + scores.weights * levels.leverages(levels.codes) if levels else h
+
+
+def independent(scores: Scores, data: ModelData, classical: bool) -> Covariance:
+    """The method's own estimate."""
+    pooled = float(data.frequencies @ scores.residuals**2 / scores.df)
+    return Covariance("classical" if classical else "robust", scores.meat, scores.df, pooled)
+
+
+def of_kind(scores: Scores, data: ModelData, fit: Fit, kind: str | None) -> Covariance:
+    """V of this kind or, by default, of the one that the data's groups and times imply."""
+    levels, w = fit.span.levels if fit.span else None, data.frequencies
+    if kind is None and data.groups is None and data.time is None:
+        return independent(scores, data, fit.classical)
+    if kind == "classical":
+        pooled = cast(float, independent(scores, data, True).variances)
+        return Covariance(kind, pooled * np.eye(len(scores.meat)), scores.df, pooled)
+    if kind in ("HC0", "HC1", "HC2", "HC3"):
+        variances = scores.residuals**2
+        if kind == "HC1":
+            variances *= 1 + (len(scores.meat) + (levels.rank if levels else 0)) / scores.df
+        elif kind != "HC0":
+            rest = 1 - _leverages(scores, levels)
+            variances /= np.where(rest > 1e-10, rest, np.inf) ** (1 if kind == "HC2" else 2)
+        return Covariance(
+            kind, (scores.design.T * (w * variances)) @ scores.design, scores.df, variances
+        )
+    if kind == "HAC" or data.groups is None:
+        found = long_run(scores, data, None if fit.classical else _leverages(scores, levels))
+        name = f"HAC (Newey-West, prewhitened, {found.lags} lag{'s' * (found.lags != 1)})"
+        note = TRENDING * (found.persistence > 0.9)
+        return Covariance(name, found.matrix, min(found.df, scores.df), hotelling=True, note=note)
+    used, matrix, moments = clustered(
+        scores, data, levels, kind, data.weights if fit.classical else None
+    )
+    count = int(data.groups.max()) + 1
+    note = FEW.format(count) * (count < FEW_CLUSTERS)
+    name = f"clustered ({used}), {count:,} clusters"
+    return Covariance(name, matrix, count - 1.0, None, moments, kind != "CR1", note)
 
 
 def error_matrix(fit: Fit, scores: Scores, data: ModelData, V: Array) -> Array:
     """The mean squared error of any linear fit, as an estimate of the plane of the `scores`."""
-    if fit.classical:
+    if fit.classical or not V.size:
         return V
     change = fit.at(scores.origin) - scores.estimate
     moved = change[0] + (data.X - scores.origin) @ change[1:]

@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from robustreg.data.folds import repeated_rows
 from robustreg.data.frame import ModelFrame
 from robustreg.data.model import ModelData
+from robustreg.data.roles import Roles
+from robustreg.data.sampling import dense_codes
 from robustreg.data.transforms import Coded
+from robustreg.inference.analysis import Analysis
+from robustreg.inference.clusters import nested
+from robustreg.inference.heldout import weight_power
+from robustreg.inference.series import blocks
 from robustreg.numerics.arrays import Array, Indices, Mask
-from robustreg.numerics.scaling import Span
 
 RARE = 15  # a level with more rows than this is lost in under one draw in three million
 OUTLIER_CAP = 0.3
@@ -44,6 +50,14 @@ def rare_cells(frame: ModelFrame, most: float = RARE) -> Iterator[tuple[str, Ind
             yield label, rows, min(len(rows), 1 + (0 < len(codes) < len(term)))
 
 
+def resampled_groups(analysis: Analysis) -> Indices | None:
+    """The clusters, or blocks of a series that are long enough for its residuals; else None."""
+    data = analysis.data
+    if data.groups is not None or data.time is None:
+        return data.groups
+    return blocks((data.y - analysis.fitted) * analysis.verdict.weights, data.time)
+
+
 def _within_cap(drawn: float, observed: float) -> bool:
     """Whether a draw's share of flagged rows is small enough for a robust method to survive."""
     return drawn <= max(observed, OUTLIER_CAP) + 1e-12
@@ -52,22 +66,28 @@ def _within_cap(drawn: float, observed: float) -> bool:
 class Pairs:
     """Rows, or whole groups, drawn with replacement and passed on as counts.
 
-    A draw in which flagged rows exceed both their observed share and 30% is repeated. A level that
-    a draw misses gets one of its rows back. `size` rows are drawn, if fewer than all are wanted.
+    A draw in which flagged rows exceed both their observed share and 30% is repeated. Among single
+    rows, a level that a draw misses gets one back. A missed group stays out, since a level for each
+    would bring all of them back. `size` rows are drawn, if fewer than all are wanted.
     """
 
-    def __init__(self, frame: ModelFrame, flags: Mask, size: int | None = None) -> None:
-        self.data, self.w, self.groups = frame.data, frame.data.frequencies, frame.data.groups
+    def __init__(
+        self, frame: ModelFrame, groups: Indices | None, flags: Mask, size: int | None = None
+    ) -> None:
+        self.data, self.w, self.groups = frame.data, frame.data.frequencies, groups
         self.flags = flags
         self.share = float(self.w @ flags / self.w.sum())
-        self.cells = [(rows, needed) for _, rows, needed in rare_cells(frame)]
+        self.cells = (
+            [(rows, needed) for _, rows, needed in rare_cells(frame)] if groups is None else []
+        )
         self.mass = self.w if self.groups is None else np.ones(self.groups.max() + 1)
+        factors = (
+            frame.coding.factors.keys() & frame.coding.main_effects if groups is not None else ()
+        )
+        codes = (dense_codes(frame.values[v].values.codes) for v in sorted(factors, key=str))
+        self.nested = [each for each in codes if nested(each, cast(Indices, groups))]
         self.even = bool((self.mass == 1).all())
         self.size = size or round(self.mass.sum())
-        if self.size < 2:
-            raise ValueError(
-                "A bootstrap needs at least 2 groups, or weights that sum to 2 or more."
-            )
 
     def _counts(self, rng: np.random.Generator) -> Array:
         if self.even:
@@ -82,21 +102,32 @@ class Pairs:
         counts = self._counts(rng)
         while not _within_cap(counts[self.flags].sum() / counts.sum(), self.share):
             counts = self._counts(rng)
+        if self.nested:
+            return self._with_own_levels((counts / self.w).round().astype(np.intp))
         for rows, needed in self.cells:
             while np.count_nonzero(counts[rows]) < needed:
-                row = rng.choice(rows[counts[rows] == 0])
-                if self.groups is None:
-                    counts[row] = 1
-                else:
-                    counts += self.w * (self.groups == self.groups[row])
+                counts[rng.choice(rows[counts[rows] == 0])] = 1
         return self.data.counted(counts)
 
-
-def _leverages(X: Array, edf: float) -> Array:
-    """The hat values of least squares, scaled to sum to the fit's degrees of freedom."""
-    span = Span(X, np.ones(len(X)))
-    scores = (X - span.centre) / span.spread @ span.axes
-    return (1 + scores**2 @ (1 / span.variances)) / len(X) * edf / (span.rank + 1)
+    def _with_own_levels(self, times: Indices) -> ModelData:
+        """A cluster that is drawn twice is two clusters, so its levels get further columns."""
+        again = np.arange(len(times)).repeat(np.maximum(times - 1, 0))
+        copy = np.arange(len(again)) - again.searchsorted(again)
+        sample = self.data.take(np.r_[np.arange(len(times)), again])
+        sample.frequencies[: len(times)] *= times > 0
+        new = [
+            np.unique(codes[again] + copy * len(codes), return_inverse=True)[1]
+            for codes in self.nested
+        ]
+        extra = np.hstack([each[:, None] == np.arange(each.max(initial=-1) + 1) for each in new])
+        sample.X = np.block(
+            [[self.data.X, np.zeros((len(times), extra.shape[1]))], [self.data.X[again], extra]]
+        )
+        roles = zip(cast(Roles, sample.roles), (True, False, False), strict=True)
+        sample.roles = Roles(
+            *(np.r_[role, np.full(extra.shape[1], is_so)] for role, is_so in roles)
+        )
+        return sample
 
 
 class FixedX:
@@ -106,27 +137,40 @@ class FixedX:
     an ordinary residual would pin the fit.
     """
 
-    def __init__(
-        self, data: ModelData, fitted: Array, flags: Mask, rejected: Mask, edf: float, wild: bool
-    ) -> None:
-        if not wild and data.groups is not None:
-            raise ValueError("The residual bootstrap ignores groups; use kind='pairs' or 'wild'.")
-        if (data.frequencies % 1).any():
-            raise ValueError("Weights that are not whole numbers need kind='pairs'.")
-        rows = repeated_rows(data.frequencies)
-        self.data, self.wild = data.take(rows).counted(np.ones(len(rows))), wild
-        self.X, self.y, self.groups = self.data.X, self.data.y, self.data.groups
+    def __init__(self, analysis: Analysis, groups: Indices | None, wild: bool) -> None:
+        if not wild and groups is not None:
+            raise ValueError(
+                "The residual bootstrap ignores groups and time; use kind='pairs' or 'wild'."
+            )
+        if wild and analysis.fit.quantile != 0.5:
+            raise ValueError("Random signs would move a quantile; use kind='pairs' or 'residual'.")
+        rows, flags, edf = (
+            repeated_rows(analysis.data.frequencies),
+            analysis.verdict.flags,
+            analysis.edf or 0.0,
+        )
+        self.data, self.wild = analysis.data.take(rows).counted(np.ones(len(rows))), wild
+        self.groups, rejected = (
+            None if groups is None else groups[rows],
+            flags & bool(analysis.fit.rows),
+        )
         self.free = np.flatnonzero(~rejected[rows])
-        self.fitted, self.flags = fitted[rows][self.free], flags[rows][self.free]
+        self.fitted, self.flags = analysis.fitted[rows][self.free], flags[rows][self.free]
         if len(self.free) - edf < 1:
             raise ValueError(
                 "The fit leaves no degrees of freedom for residuals; use kind='pairs'."
             )
-        self.residuals = self.y[self.free] - self.fitted
-        if wild:  # as in the HC3 covariance
-            self.residuals /= 1 - _leverages(self.X[self.free], edf).clip(max=0.75)
+        free = self.data.take(self.free)
+        self.residuals, self.sd = (
+            free.y - self.fitted,
+            free.mass ** (-weight_power(free.y - self.fitted, free) / 2),
+        )
+        if wild:  # as in the HC3 covariance, with leverages that sum to the fit's own freedom
+            span = free.span(free.mass)
+            h = free.mass * span.leverages * edf / span.rank
+            self.residuals /= 1 - h.clip(max=0.75) if groups is None else np.sqrt(1 - edf / len(h))
         else:
-            self.residuals *= np.sqrt(len(self.free) / (len(self.free) - edf))
+            self.residuals *= np.sqrt(len(self.free) / (len(self.free) - edf)) / self.sd
 
     def __call__(self, k: int, rng: np.random.Generator) -> ModelData:
         n = len(self.free)
@@ -137,8 +181,8 @@ class FixedX:
             drawn = rng.integers(n, size=n)
             while not _within_cap(self.flags[drawn].mean(), self.flags.mean()):
                 drawn = rng.integers(n, size=n)
-            noise = self.residuals[drawn]
-        y = self.y.copy()
+            noise = self.residuals[drawn] * self.sd
+        y = self.data.y.copy()
         y[self.free] = self.fitted + noise
         return replace(self.data, y=y)
 
@@ -152,9 +196,10 @@ class Jackknife:
     """
 
     data: ModelData
+    groups: Indices | None
 
     def __post_init__(self) -> None:
-        groups = self.data.groups
+        groups = self.groups
         self.mass = self.data.frequencies if groups is None else np.ones(groups.max() + 1)
         self.exact = len(self.mass) <= EXACT_JACKKNIFE
         self.copies = np.ceil(self.mass)
@@ -166,4 +211,4 @@ class Jackknife:
         else:
             deleted = rng.binomial(self.copies.astype(np.int64), 1 / JACKKNIFE_BLOCKS)
         left, data = 1 - deleted / self.copies, self.data
-        return data.counted(data.frequencies * (left if data.groups is None else left[data.groups]))
+        return data.counted(data.frequencies * (left if self.groups is None else left[self.groups]))

@@ -3,19 +3,20 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
+from scipy.linalg import solve_triangular
 from scipy.special import fdtrc
 
-from robustreg.data.coding import Coding
 from robustreg.data.formula import NUMBER
+from robustreg.data.parameters import Parameters
 from robustreg.inference.errors import Errors
 from robustreg.numerics.arrays import Array
+from robustreg.numerics.span import Span
 from robustreg.report.summary import Reportable, Summary, jsonable
 from robustreg.report.tables import format_value
 from robustreg.report.wording import suggestion
@@ -43,52 +44,77 @@ class Test(Reportable):
         return jsonable(vars(self))
 
 
-def wald_test(
-    hypothesis: Any, names: list[str], terms: Terms, errors: Errors, level: float
-) -> Test:
+def wald_test(hypothesis: Any, shown: Parameters, errors: Errors, span: Span, level: float) -> Test:
     """Test linear constraints jointly. Those that others imply count once."""
-    L, targets, labels = _constraints(hypothesis, names, terms)
+    L, targets, labels = _constraints(hypothesis, shown.names, shown.terms)
     if not L.any(axis=1).all():
         raise ValueError(f"{labels[L.any(axis=1).argmin()]!r} constrains no coefficient.")
+    L = shown.combinations(L)
     table = pd.DataFrame(errors.table(L, level, targets), labels)
     if table["se"].hasnans:
-        raise ValueError(
-            f"The data do not determine {table['se'].isna().idxmax()!r}, because its columns "
-            "are constant or exact combinations of others."
+        first = table["se"].isna().argmax()
+        cause = (
+            "its columns are constant or exact combinations of others"
+            if errors.span and not errors.span.determines(L[[first]])
+            else "these errors cannot be estimated for it"
         )
-    C = errors.coordinates(L)
-    size = np.linalg.norm(C, axis=1)
-    U, s, _ = np.linalg.svd(C / size[:, None], full_matrices=False)
+        raise ValueError(f"The data do not determine {labels[first]!r}, because {cause}.")
+    rows = np.column_stack([L[:, 0], *span.split(L)])
+    size = np.linalg.norm(rows, axis=1)
+    U, s, _ = np.linalg.svd(rows / size[:, None], full_matrices=False)
     U, scaled = U[:, s > 1e-12 * s[0]], targets / size
     if np.linalg.norm(scaled - U @ (U.T @ scaled)) > 1e-8 * np.linalg.norm(scaled):
         raise ValueError("The constraints contradict each other.")
-    mix, df = U.T / size, U.shape[1]
-    F = errors.wald(mix @ L, mix @ targets) / df
-    return Test(F, (df, float(errors.df)), float(fdtrc(df, errors.df, F)), table)
+    mix, q = U.T / size, U.shape[1]
+    F, df = errors.joint(mix @ L, mix @ targets)
+    if np.isnan(F):
+        raise ValueError(
+            f"The errors, {errors.kind.name}, have too few degrees of freedom to test {q} "
+            "constraints jointly."
+        )
+    return Test(F, (q, df), float(fdtrc(q, df, F)), table)
 
 
-def anova(coding: Coding, errors: Errors, sequential: bool) -> pd.DataFrame:
-    """Each term, tested on top of the earlier ones or of all those that do not contain it."""
-    columns = {label: range(part.start, part.stop) for label, part in coding.terms.items()}
-    sets, p = {label: set(term) for label, term in coding.variables.items()}, len(coding.names)
-    wider, tests = [label for label in sets if len(sets[label]) > 1], []
+def anova(shown: Parameters, errors: Errors, span: Span, sequential: bool) -> pd.DataFrame:
+    """Each term, tested on top of the earlier ones or of all those that do not contain it.
 
-    @cache
-    def joint(*chosen: int) -> Array:
-        at = np.array(chosen, dtype=np.intp)
-        rows = errors.span.combinations(at) if errors.span else np.eye(len(at))
-        L = np.zeros((len(rows), p + 1))
-        L[:, at + 1] = rows
-        return np.array([errors.wald(L), len(L)])
+    The contrasts are those that least squares would test. They depend on the design alone, so the
+    hypothesis is the same under every covariance and every set of robustness weights.
+    """
+    columns = {label: range(part.start, part.stop) for label, part in shown.terms.items()}
+    if sequential and span.full and (errors.span is None or errors.span.full):
+        # One factorisation, from the last coefficient back, adjusts each for all later ones.
+        L = shown.rows(range(len(shown.names)))[::-1]
+        first = len(L) - min((own.start for own in columns.values()), default=len(L))
+        L = solve_triangular(np.linalg.cholesky(span.inner(L[:first])), L[:first], lower=True)
+        contrasts = [
+            L[len(shown.names) - own.stop : len(shown.names) - own.start]
+            for own in columns.values()
+        ]
+    else:
+        sets = {label: set(term) for label, term in shown.variables.items()}
+        wider, contrasts = [label for label in sets if len(sets[label]) > 1], []
+        for label, own in columns.items():
+            above: Any = [j for other in wider if sets[label] < sets[other] for j in columns[other]]
+            above = range(own.stop, len(shown.names)) if sequential else above
+            both, later = (
+                (errors.span or span).determined(shown.rows(at)) for at in ([*own, *above], above)
+            )
+            contrasts.append(_beyond(both, later, span))
+    q = np.array([len(L) for L in contrasts], dtype=int)
+    F, df = np.reshape([errors.joint(L) for L in contrasts], (-1, 2)).T
+    table = {"df": q, "F": F} | ({"df_error": df} if errors.kind.hotelling else {})
+    return pd.DataFrame(table | {"pvalue": fdtrc(q, df, F)}, index=list(columns))
 
-    for label, own in columns.items():
-        above = [j for other in wider if sets[label] < sets[other] for j in columns[other]]
-        above = list(range(own.stop, p)) if sequential else above
-        tests.append(joint(*own, *above) - joint(*above))
-    statistic, df = np.transpose(tests)
-    F = np.maximum(statistic, 0) / np.where(df > 0, df, np.nan)
-    table = {"df": df.astype(int), "F": F, "pvalue": fdtrc(df, errors.df, F)}
-    return pd.DataFrame(table, index=list(columns))
+
+def _beyond(both: Array, later: Array, span: Span) -> Array:
+    """The combinations of `both` that least squares estimates independently of those `later`."""
+    if not len(later):
+        return both
+    inner = span.inner(np.vstack([both, later]))
+    sd, count = np.sqrt(np.diag(inner)), len(both)
+    mixes = np.linalg.svd((inner / sd / sd[:, None])[count:, :count])[2][len(later) :]
+    return mixes / sd[:count] @ both
 
 
 def _constraints(hypothesis: Any, names: list[str], terms: Terms) -> tuple[Array, Array, list[str]]:
@@ -103,7 +129,7 @@ def _constraints(hypothesis: Any, names: list[str], terms: Terms) -> tuple[Array
     L = np.atleast_2d(np.asarray(hypothesis, dtype=np.float64))
     if L.ndim != 2 or L.shape[1] != len(names) or not np.isfinite(L).all():
         raise ValueError(
-            f"A contrast needs {len(names)} finite numbers, the intercept's first; got shape "
+            f"A contrast needs {len(names)} finite numbers, one for each of params; got shape "
             f"{L.shape}."
         )
     return L, np.zeros(len(L)), [f"contrast {k + 1}" for k in range(len(L))]
@@ -111,7 +137,7 @@ def _constraints(hypothesis: Any, names: list[str], terms: Terms) -> tuple[Array
 
 def _equations(text: str, names: list[str], terms: Terms) -> list[list[int | str]]:
     """Each equation as signs, numbers and positions of coefficients."""
-    whole = {label: range(part.start + 1, part.stop + 1) for label, part in terms.items()}
+    whole = {label: range(part.start, part.stop) for label, part in terms.items()}
     known: dict[str, Any] = whole | {name: k for k, name in enumerate(names)}
     longest = "|".join(
         re.escape(name) for name in sorted(known, key=len, reverse=True) if name in text

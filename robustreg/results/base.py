@@ -18,9 +18,11 @@ from robustreg.report.summary import Reportable
 class BaseResult(Reportable):
     """A fit under the names of a formula and the labels of the data's rows."""
 
-    def __init__(self, frame: ModelFrame, method: Method, fit: Fit) -> None:
+    def __init__(
+        self, frame: ModelFrame, method: Method, fit: Fit, vcov: str | None = None
+    ) -> None:
         self.frame, self.data, self.method, self.fit = frame, frame.data, method, fit
-        self.analysis = Analysis(frame.data, method, fit)
+        self.analysis = Analysis(frame.data, method, fit, vcov)
         self.dropped, self.converged = frame.dropped, bool(fit.converged)
 
     def _by_row(self, values: Array, name: str) -> pd.Series:
@@ -32,11 +34,12 @@ class BaseResult(Reportable):
             raise ValueError(
                 f"This {self.method.name} fit is not linear, so it has no coefficients."
             )
-        return pd.Series(self.fit.coefficients, ["Intercept", *self.frame.names], name="estimate")
+        shown = self.frame.parameters
+        return pd.Series(shown.of(self.fit.coefficients), shown.names, name="estimate")
 
     @property
     def fitted(self) -> pd.Series:
-        return self._by_row(self.analysis.fitted, "fitted")
+        return self._by_row(self.analysis.fitted + self.frame.offset, "fitted")
 
     @property
     def residuals(self) -> pd.Series:
@@ -74,4 +77,6 @@ class BaseResult(Reportable):
     @staticmethod
     def _on_all_rows(table: pd.DataFrame, complete: Mask, index: pd.Index) -> pd.DataFrame:
         """A table of the complete new rows, with NaN for the others."""
+        if complete.all():
+            return table.set_axis(index)
         return table.set_axis(np.flatnonzero(complete)).reindex(range(len(index))).set_axis(index)

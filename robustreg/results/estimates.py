@@ -1,14 +1,19 @@
 """The numbers of an ordinary fit: estimates, tests and predictions."""
 
+import warnings
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from robustreg.data.frame import NewRows
 from robustreg.estimators.parameters import NONE, check_values, one_of
+from robustreg.inference.analysis import OPEN
 from robustreg.inference.errors import Errors, check_level
 from robustreg.inference.hypotheses import Test, anova, wald_test
 from robustreg.numerics.arrays import Array
+from robustreg.report.wording import examples
 from robustreg.results.base import BaseResult
 
 
@@ -38,9 +43,10 @@ class Estimates(BaseResult):
 
     @property
     def rsquared(self) -> float:
-        y, w = self.data.y, self.data.frequencies * self.analysis.verdict.weights
+        """As in R, it is about 0 if there is no intercept."""
+        y, w = self.data.y, self.data.mass * self.analysis.verdict.weights
         shifted = y - y[w.argmax()]
-        total = w @ (shifted - w @ shifted / w.sum()) ** 2
+        total = w @ (shifted - w @ shifted / w.sum() if self.data.intercept else y) ** 2
         return float(1 - w @ (y - self.analysis.fitted) ** 2 / total) if total > 0 else np.nan
 
     @property
@@ -60,7 +66,20 @@ class Estimates(BaseResult):
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Each coefficient's estimate, se, t, pvalue, and lower and upper confidence limits."""
-        return pd.DataFrame(index=self.params.index, data=self.analysis.errors.coefficients(level))
+        params, errors = self.params, self.analysis.errors
+        centre = self.frame.parameters.of(errors.tested.coefficients)
+        return pd.DataFrame(
+            errors.tests(params.to_numpy(), centre, *self._se_and_df, level), params.index
+        )
+
+    @cached_property
+    def _se_and_df(self) -> tuple[Array, Array]:
+        return self.analysis.errors.of_parameters(self.frame.parameters)
+
+    @property
+    def vcov(self) -> str | None:
+        """The kind of covariance behind the standard errors, if there are any."""
+        return self.analysis.errors.kind.name if self.has_intervals else None
 
     @property
     def bse(self) -> pd.Series:
@@ -77,7 +96,8 @@ class Estimates(BaseResult):
     @property
     def cov(self) -> pd.DataFrame:
         names = self.params.index
-        return pd.DataFrame(self.analysis.errors.covariance(np.eye(len(names))), names, names)
+        L = self.frame.parameters.rows(range(len(names)))
+        return pd.DataFrame(self.analysis.errors.covariance(L), names, names)
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         """Confidence intervals for the coefficients, in the columns `lower` and `upper`."""
@@ -92,7 +112,7 @@ class Estimates(BaseResult):
         """
         if not isinstance(sequential, bool):
             raise TypeError("anova() tests one fit's terms; to test several jointly, use test().")
-        return anova(self.frame.coding, self._testable(), sequential)
+        return anova(self.frame.parameters, self._testable(), self.analysis.span, sequential)
 
     def test(self, hypothesis: Any, level: float = 0.95) -> Test:
         """Test linear constraints jointly, with an interval for each.
@@ -101,7 +121,7 @@ class Estimates(BaseResult):
         term; a list of those; or rows of weights on `params`, whose sums are tested against 0.
         """
         return wald_test(
-            hypothesis, list(self.params.index), self.frame.coding.terms, self._testable(), level
+            hypothesis, self.frame.parameters, self._testable(), self.analysis.span, level
         )
 
     def _testable(self) -> Errors:
@@ -109,7 +129,14 @@ class Estimates(BaseResult):
             raise ValueError(self.no_intervals_because)
         return self.analysis.errors
 
-    def predict(self, new: Any = None, interval: str | None = None, level: float = 0.95) -> Any:
+    def predict(
+        self,
+        new: Any = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+    ) -> Any:
         """Predict the response, on the scale that the formula gives it.
 
         Parameters
@@ -120,6 +147,9 @@ class Estimates(BaseResult):
             For the mean, or for a new response that is not an outlier. A fit without standard
             errors, such as a kernel's, has only the latter, from held-out residuals.
         level : float
+        weights : str or array-like, optional
+            The new rows' relative weights, for prediction intervals. By default they are in the
+            column that the fit used or, failing that, average.
 
         Returns
         -------
@@ -128,23 +158,30 @@ class Estimates(BaseResult):
         rules = {"interval": one_of("confidence", "prediction") | NONE}
         check_values("predict", {"interval": interval}, rules)
         check_level(level)
-        X, index, complete = self._encode(new)
-        mean = np.full(len(index), np.nan)
-        if len(X):
-            mean[complete] = self.fit.predict(X)
-        if interval is None:
-            return pd.Series(mean, index, name=self.frame.response)
-        limits = np.full((2, len(index)), np.nan)
-        if interval == "prediction" and self.analysis.lacks_scores:
-            half = self.analysis.held_out.half_width(level)
-            limits[:] = mean - half, mean + half
-        else:
-            fresh = interval == "prediction"
-            limits[:, complete] = self.analysis.errors.bounds(X, mean[complete], level, fresh)
-        return pd.DataFrame({"mean": mean, "lower": limits[0], "upper": limits[1]}, index)
+        rows, analysis = self.frame.encode(new, weights), self.analysis
+        data = rows.data
+        mean = self.fit.mean(data) + rows.offset if len(data.y) else data.y
+        if new is not None:
+            mean = self._where_determined(mean, rows)
+        columns = {"mean": mean}
+        if interval == "prediction" and analysis.lacks_scores:
+            half = analysis.held_out.half_width(level) / analysis.held_out.evening(data.weights)
+            columns |= {"lower": mean - half, "upper": mean + half}
+        elif interval:
+            limits = analysis.errors.bounds(data, mean, level, interval == "prediction")
+            columns |= dict(zip(("lower", "upper"), limits, strict=True))
+        table = self._on_all_rows(pd.DataFrame(columns), rows.complete, rows.index)
+        return table if interval else table["mean"].rename(self.frame.response)
 
-    def _encode(self, new: Any) -> tuple[Array, pd.Index, Any]:
-        """X for the complete rows, the labels of all rows, and which are complete."""
-        X, index = (self.data.X, self.frame.index) if new is None else self.frame.encode(new)
-        complete = ~np.isnan(X[:, 0])
-        return X if complete.all() else X[complete], index, complete
+    def _where_determined(self, mean: Array, rows: NewRows) -> Array:
+        """The means, with NaN and a warning for rows in a cell of the factors that has no data."""
+        crossed = self.frame.coding.factors or self.frame.absorbed
+        change = self.analysis.open_direction if crossed and self.fit.coef is not None else None
+        if not change or not (empty := np.abs(change.mean(rows.data)) > OPEN).any():
+            return mean
+        warnings.warn(
+            f"The rows labelled {examples(rows.index[rows.complete][empty])} combine levels in a "
+            "way that the data do not determine, such as an empty cell. Their predictions are NaN.",
+            stacklevel=3,
+        )
+        return np.where(empty, np.nan, mean)

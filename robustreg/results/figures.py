@@ -118,9 +118,10 @@ def _distances(panel: Any, result: Estimates, new: Any = None) -> None:
     data = result.data
     sets = {"fitted rows": component_distances(result.fit, data.X).set_axis(result.frame.index)}
     if new is not None:
-        X, index = result.frame.encode(new)
-        complete = ~np.isnan(X[:, 0])
-        sets["new rows"] = component_distances(result.fit, X[complete]).set_axis(index[complete])
+        rows = result.frame.encode(new)
+        sets["new rows"] = component_distances(result.fit, rows.data.X).set_axis(
+            rows.index[rows.complete]
+        )
     orthogonal = _limit(sets["fitted rows"]["orthogonal_distance"].to_numpy(), data.frequencies)
     score = np.sqrt(chdtri(len(cast(Reduction, result.fit.reduction).components), _TAIL))
     reduction.draw_distances(panel, sets, (score, orthogonal))

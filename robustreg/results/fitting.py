@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from robustreg.data.frame import as_frame, model_frame
+from robustreg.data.frame import model_frame
+from robustreg.data.sampling import Sampling
+from robustreg.data.source import as_frame
 from robustreg.estimators.methods import resolve
 from robustreg.report.progress import elapsed
 from robustreg.results.interval_fits import IntervalResult, fit_intervals, has_intervals
@@ -15,7 +17,10 @@ def fit(
     method: Any = None,
     *,
     weights: Any = None,
+    frequencies: Any = None,
     groups: Any = None,
+    time: Any = None,
+    vcov: str | None = None,
     **parameters: Any,
 ) -> Result | IntervalResult:
     """Fit a regression to the complete rows of a data frame.
@@ -23,7 +28,8 @@ def fit(
     Parameters
     ----------
     formula : str
-        In R's notation, such as "log(y) ~ x + group * poly(z, 2)" or "y ~ . - id".
+        In R's notation, such as "log(y) ~ x + group * poly(z, 2)" or "y ~ . - id". Factors after
+        a bar, as in "y ~ x | firm + year", are fitted but not shown.
     data : DataFrame or dict of columns
         Text and categorical columns are factors. Rows with missing values are dropped and counted.
     method : str, estimator or function
@@ -32,10 +38,15 @@ def fit(
         "adaptive", or "uncertainsvr" if the formula names an interval `x` given by the columns
         `x_lo` and `x_hi`.
     weights : str or array-like, optional
-        Frequencies, or the name of their column: 2 equals repeating a row, and 0 deleting it.
-        Weights that are not whole numbers are relative, and are scaled to mean 1.
+        Relative weights, or the name of their column: precisions or sampling weights, in any unit.
+    frequencies : str or array-like, optional
+        Counts: 2 equals repeating a row, and 0 deleting it.
     groups : str or array-like, optional
-        Rows of one group stay together in cross-validation and in the bootstrap.
+        Clusters, whose rows may be correlated. Errors, tuning and the bootstrap allow for them.
+    time : str or array-like, optional
+        The order of a series, whose errors may be correlated over time.
+    vcov : {"classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC"}, optional
+        A textbook covariance, in place of the one that `groups` and `time` imply.
     **parameters
         Set on the method, as in `fit("y ~ x", data, "svr", kernel="rbf")`.
 
@@ -51,8 +62,13 @@ def fit(
     ['Intercept', 'Air.Flow', 'Water.Temp', 'Acid.Conc.']
     """
     with elapsed("Fitting"):
-        frame = as_frame(data)
-        if has_intervals(formula, frame, method):
-            return fit_intervals(formula, frame, method, weights, groups, **parameters)
+        data, sampling = as_frame(data), Sampling(weights, frequencies, groups, time)
+        if has_intervals(formula, data, method):
+            if vcov is not None or time is not None:
+                raise ValueError(
+                    "A fit to intervals has no standard errors, so it takes no vcov or time."
+                )
+            return fit_intervals(formula, data, method, sampling, **parameters)
         resolved = resolve("adaptive" if method is None else method, **parameters)
-        return Result(model_frame(formula, frame, weights, groups), resolved)
+        frame = model_frame(formula, data, sampling, "absorbed factors" in resolved.honours)
+        return Result(frame, resolved, vcov)

@@ -8,7 +8,9 @@ from sklearn.base import clone
 
 from robustreg.data.columns import read_numbers
 from robustreg.data.formula import Formula, parse
-from robustreg.data.frame import ModelFrame, as_frame, model_frame
+from robustreg.data.frame import ModelFrame, model_frame
+from robustreg.data.sampling import Sampling
+from robustreg.data.source import as_frame
 from robustreg.estimators.methods import Method, resolve
 from robustreg.estimators.parameters import NONE, check_values, one_of
 from robustreg.numerics.arrays import Array
@@ -111,9 +113,8 @@ def _as_centres(frame: pd.DataFrame, used: set[str]) -> tuple[pd.DataFrame, dict
 def fit_intervals(
     formula: str,
     frame: pd.DataFrame,
-    method: Any = None,
-    weights: Any = None,
-    groups: Any = None,
+    method: Any,
+    sampling: Sampling,
     **parameters: Any,
 ) -> "IntervalResult":
     """Fit a formula whose intervals enter as plain terms. The default method is `UncertainSVR`."""
@@ -124,7 +125,7 @@ def fit_intervals(
             f"intervals: {', '.join(METHODS)}."
         )
     frame = _with_bands(formula, frame)
-    pairs, given = interval_pairs(frame), {v for v in (weights, groups) if isinstance(v, str)}
+    pairs, given = interval_pairs(frame), sampling.columns
     ends = {end for pair in pairs.values() for end in pair}
     names = [*dict.fromkeys(map(str, frame.columns)), *pairs]
     parsed = parse(formula, names, ends | given)
@@ -142,7 +143,7 @@ def fit_intervals(
                 "the data instead."
             )
     return IntervalResult(
-        model_frame(formula, centres, weights, groups), resolve(estimator, **parameters), radii
+        model_frame(formula, centres, sampling), resolve(estimator, **parameters), radii
     )
 
 
@@ -165,7 +166,7 @@ def _fitted(method: IntervalRegressor, frame: ModelFrame, radii: dict[str, Array
     radius = used.get(frame.response, 0.0)
     y = Uncertain.linear(frame.data.y - radius, frame.data.y + radius)
     y.names = [frame.response]
-    return model.fit(_predictors(frame, frame.data.X, used, frame.index), y, frame.data.frequencies)
+    return model.fit(_predictors(frame, frame.data.X, used, frame.index), y, frame.data.mass)
 
 
 class IntervalResult(BaseResult):
@@ -186,6 +187,9 @@ class IntervalResult(BaseResult):
 
     def __init__(self, frame: ModelFrame, method: Method, radii: dict[str, Array]) -> None:
         """`radii` holds each interval's half-widths in every row of the data, used or not."""
+        method.check(frame.data)
+        if frame.parsed.offsets or not frame.parsed.intercept:
+            raise ValueError("A fit to intervals needs an intercept, and takes no offset.")
         self.estimator, self._radii = _fitted(method.model, frame, radii), radii
         super().__init__(frame, method, self.estimator.fit_)
         self.active = frame.index[self.fit.minmax.active if self.fit.minmax else []]
@@ -216,12 +220,12 @@ class IntervalResult(BaseResult):
             raise ValueError(f"The data have neither {name!r} nor both {name}_lo and {name}_hi.")
         for name in radii.keys() - self._radii:
             raise ValueError(f"{name!r} was crisp in the fit, so it cannot be an interval here.")
-        X, index = self.frame.encode(centres)
-        rows = ~np.isnan(X[:, 0])
+        found = self.frame.encode(centres)
+        rows, index = found.complete, found.index
         if not rows.any():
             raise ValueError("No new row is complete.")
         radii = {name: radius[rows] for name, radius in radii.items()}
-        table = compute(_predictors(self.frame, X[rows], radii, index[rows]))
+        table = compute(_predictors(self.frame, found.data.X, radii, index[rows]))
         return self._on_all_rows(table, rows, index)
 
     def forecast(self, new: Any = None, level: float = 0.95) -> pd.DataFrame:

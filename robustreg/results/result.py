@@ -9,6 +9,7 @@ from robustreg.data.frame import ModelFrame
 from robustreg.estimators.base import Regressor
 from robustreg.estimators.methods import Method
 from robustreg.inference.bootstrap import Bootstrap
+from robustreg.inference.covariance import check_kind
 from robustreg.inference.heldout import check_splits
 from robustreg.report.progress import elapsed
 from robustreg.report.style import Figure
@@ -35,22 +36,26 @@ class Result(Estimates):
     scale, rsquared, edf, nobs : float
         The residual scale, R^2 under the robustness weights, the effective number of coefficients
         and the number of rows, counting frequencies.
+    vcov : str or None
+        The kind of covariance behind the standard errors.
     best_params : dict
         The values of the tuning parameters.
     estimator : estimator or None
         The fitted estimator, if it is one of this package's. It takes the columns of `data.X`.
     """
 
-    def __init__(self, frame: ModelFrame, method: Method) -> None:
+    def __init__(self, frame: ModelFrame, method: Method, vcov: str | None = None) -> None:
+        method.check(frame.data)
+        check_kind(vcov, frame.data)
         check_splits(frame, getattr(method.model, "cv", None))
-        super().__init__(frame, method, method.fitter()(frame.data))
+        super().__init__(frame, method, method.fitter()(frame.data), vcov)
         self.estimator = None
         if isinstance(method.model, Regressor):
             self.estimator = clone(method.model).adopt(self.fit)
             self.estimator.n_features_in_ = frame.data.X.shape[1]
 
     def _again(self, frame: ModelFrame, method: Method) -> Self:
-        return type(self)(frame, method)
+        return type(self)(frame, method, self.analysis.vcov)
 
     def bootstrap(
         self,
@@ -67,8 +72,8 @@ class Result(Estimates):
         ----------
         n_draws : int
         kind : {"pairs", "residual", "wild"}
-            Resample rows (whole groups, if the fit has any), resample residuals, or give residuals
-            random signs.
+            Resample rows, resample residuals, or give residuals random signs. Rows of one group,
+            or of one block of time, go together.
         retune : bool
             Repeat the tuning in each draw. False is faster, but leaves out that source of error.
         random_state : int, Generator or None
@@ -91,8 +96,9 @@ class Result(Estimates):
 
     def distances(self, new: Any = None) -> pd.DataFrame:
         """A component model's score and orthogonal distances, for new rows or the rows used."""
-        X, index, complete = self._encode(new)
-        return self._on_all_rows(figures.component_distances(self.fit, X), complete, index)
+        rows = self.frame.encode(new)
+        table = figures.component_distances(self.fit, rows.data.X)
+        return self._on_all_rows(table, rows.complete, rows.index)
 
     def summary(self, level: float = 0.95) -> Summary:
         """A report that prints in a terminal, renders in a notebook and has `to_latex()`."""

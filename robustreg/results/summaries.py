@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from robustreg.data.frame import ModelFrame
+from robustreg.numerics.arrays import Mask
+from robustreg.numerics.span import Span
 from robustreg.report.summary import Summary, jsonable
 from robustreg.report.tables import format_value
 from robustreg.report.wording import examples
@@ -28,10 +30,17 @@ def data_facts(frame: ModelFrame) -> dict[str, str]:
     used, total = len(data.y), data.frequencies.sum()
     rows = f"{used:,}" + f" of {len(frame.labels):,}" * (used < len(frame.labels))
     if (data.frequencies != 1).any():
-        rows += f", counted as {format_value(total, 6)} by their frequency weights"
+        rows += f", counted as {format_value(total, 6)} by their frequencies"
+    if data.weights is not None:
+        rows += ", with relative weights"
     if data.groups is not None:
         rows += f", in {data.groups.max() + 1:,} groups"
     facts = {"Formula": frame.formula, "Rows used": rows}
+    if frame.parsed.absorbed:
+        each = (
+            f"{v.label} ({len(frame.absorbed[v].levels):,} levels)" for v in frame.parsed.absorbed
+        )
+        facts["Absorbed"] = ", ".join(each)
     if len(frame.dropped):
         facts["Rows with missing values"] = _listed(frame.dropped)
     return facts
@@ -50,6 +59,32 @@ def _is_shrunk(result: Estimates) -> bool:
     return not np.allclose(table["estimate"], table["unshrunk"], 1e-4, 0, equal_nan=True)
 
 
+def _undetermined(result: Estimates) -> list[str]:
+    """Why some coefficients lack a standard error."""
+    shown, analysis = result.frame.parameters, result.analysis
+    names = pd.Index(shown.names)
+
+    def left_open(span: Span | None) -> Mask:
+        if span is None or span.full:
+            return np.zeros(len(names), dtype=bool)
+        return ~np.concatenate([span.determines(L) for L in shown.blocks()])
+
+    tied = lost = blank = left_open(analysis.span)
+    if result.has_intervals:
+        lost, blank = left_open(analysis.errors.span), result.bse.isna().to_numpy()
+    absorbed = ", or do not vary within the absorbed levels" * bool(result.data.absorbed)
+    slopes = names != "Intercept"
+    reasons = {
+        "The data do not determine the slopes of {}: those columns are constant or exact "
+        f"combinations of others{absorbed}, and the method shares out their effect.": tied & slopes,
+        "Only flagged rows bear on the slopes of {}, so they are not estimated: ignore their "
+        "values.": lost & ~tied & slopes,
+        "There are no standard errors for {}. They rest on single clusters, or on levels of their "
+        "own, whose correlated errors the residuals cannot show.": blank & ~lost & ~tied,
+    }
+    return [text.format(examples(names[which])) for text, which in reasons.items() if which.any()]
+
+
 def _notes(result: Estimates) -> list[str]:
     data, names, notes = result.data, result.frame.names, list(result.frame.notes)
     if result.exact and (result.edf or 0) >= len(data.y):
@@ -65,8 +100,8 @@ def _notes(result: Estimates) -> list[str]:
         )
     elif reason := result.no_intervals_because:
         notes.append(reason)
-    elif data.groups is not None:
-        notes.append("Standard errors treat rows as independent; bootstrap() resamples the groups.")
+    elif note := result.analysis.errors.kind.note:
+        notes.append(note)
     if _is_shrunk(result):
         notes.append(
             "The estimates are shrunk to lower their error. Standard errors, tests and intervals "
@@ -74,20 +109,8 @@ def _notes(result: Estimates) -> list[str]:
         )
     if result.fit.coef is not None and len(names) >= len(data.y):
         notes.append("With more coefficients than rows, the method's shrinkage decides each slope.")
-    elif result.fit.coef is not None and result.analysis.span.aliased.any():
-        tied = [names[j] for j in np.flatnonzero(result.analysis.span.aliased)]
-        notes.append(
-            f"The data do not determine the slopes of {examples(tied)}: those columns are "
-            "constant or exact combinations of others, and the method shares out their effect."
-        )
-    if (
-        result.has_intervals
-        and (lost := result.bse.isna()[1:] & ~result.analysis.span.aliased).any()
-    ):
-        notes.append(
-            f"Only flagged rows bear on the slopes of {examples(list(lost.index[lost]))}, so "
-            "they are not estimated: ignore their values."
-        )
+    elif result.fit.coef is not None:
+        notes += _undetermined(result)
     if (share := data.frequencies @ result.flags / result.nobs) > _MANY_FLAGGED:
         notes.append(
             f"{share:.0%} of the rows are flagged, and the fit describes the others. Unless so "
@@ -114,6 +137,8 @@ def summarise(result: Estimates, level: float) -> Summary:
     if result.edf is not None:
         bound = "" if classical or result.fit.edf else "at most "
         facts["Effective degrees of freedom"] = bound + format_value(result.edf)
+    if result.vcov:
+        facts["Standard errors"] = result.vcov
     facts["Rows flagged as outliers"] = _listed(result.outliers)
     facts["Converged"] = "yes" if result.converged else "no"
     tables = {}
@@ -127,7 +152,7 @@ def summarise(result: Estimates, level: float) -> Summary:
 
 
 def as_dict(result: Estimates, level: float) -> dict[str, Any]:
-    names = ("nobs", "scale", "rsquared", "edf", "converged", "exact", "best_params")
+    names = ("nobs", "scale", "rsquared", "edf", "converged", "exact", "best_params", "vcov")
     return jsonable(
         {
             "formula": result.frame.formula,

@@ -68,7 +68,7 @@ class Measures:
             analysis = Analysis(data, method, fit)
             if analysis.why_no_errors:
                 return None
-            table = analysis.errors.coefficients(self.level)
+            table = analysis.errors.table(np.eye(len(draw.coef) + 1), self.level)
             return np.array([table["lower"], table["upper"]])
         p = draw.X.shape[1]
         limits = [np.ravel(() if side is None else side) for side in (fit.lower, fit.upper)]

@@ -85,7 +85,7 @@ def test_formula_settles_a_doubtful_column():
 
 def test_new_rows_keep_the_decimal_mark_of_the_training_rows():
     design = model_frame("y ~ v", {"y": [1, 2, 4], "v": ["1,5", "2,5", "4"]})
-    assert design.encode({"v": ["1,234"]})[0].item() == 1.234
+    assert design.encode({"v": ["1,234"]}).data.X.item() == 1.234
     assert "decimal comma" in design.notes[0]
 
 

@@ -5,6 +5,7 @@ from formulaic import model_matrix
 
 import robustreg as rr
 from robustreg.data.frame import model_frame
+from robustreg.data.sampling import Sampling
 
 
 @pytest.mark.parametrize(
@@ -50,13 +51,13 @@ def test_design_has_full_rank_and_spans_what_formulaic_builds(frame, terms):
 def test_expressions(frame, term, expected):
     design = model_frame(f"y ~ {term}", frame)
     np.testing.assert_allclose(design.data.X[:, 0], expected(frame).astype(float))
-    np.testing.assert_allclose(design.encode(frame.iloc[[7]])[0], design.data.X[[7]])
+    np.testing.assert_allclose(design.encode(frame.iloc[[7]]).data.X, design.data.X[[7]])
 
 
 def test_new_rows_use_what_the_training_rows_taught(frame):
     design = model_frame("y ~ poly(x, 2) * a + scale(z) + ns(x, 3) + bs(z, df=4)", frame)
-    np.testing.assert_allclose(design.encode(frame.iloc[3:5, ::-1])[0], design.data.X[3:5])
-    assert np.isfinite(design.encode({"x": 9.0, "z": 5.0, "a": "p"})[0]).all()
+    np.testing.assert_allclose(design.encode(frame.iloc[3:5, ::-1]).data.X, design.data.X[3:5])
+    assert np.isfinite(design.encode({"x": 9.0, "z": 5.0, "a": "p"}).data.X).all()
 
 
 @pytest.mark.parametrize("response", ["scale(y)", "log(`y`)", "I(y / 2)", "y / 2"])
@@ -118,7 +119,7 @@ def test_levels(frame):
     assert design.names == ["a[T.q]", "a[T.p]", "C(k)[T.1]", "C(k)[T.2]", "flag[T.True]"]
     assert "'one'" in design.notes[-1]
     new = {"a": "p", "k": "2", "flag": True, "one": "same"}
-    assert design.encode(new)[0].tolist() == [[0, 1, 0, 1, 1]]
+    assert design.encode(new).data.X.tolist() == [[0, 1, 0, 1, 1]]
     with pytest.raises(ValueError, match="'a' has the level 'unused'"):
         design.encode(new | {"a": "unused"})
 
@@ -142,12 +143,12 @@ def test_factor_that_would_exhaust_memory_is_refused():
     [
         ("y ~ X", "Did you mean 'x'"),
         ("y ~ x^2", r"write I\(x\^2\)"),
-        ("y ~ x - 1", "intercept"),
-        ("y ~ 1", "no predictor"),
+        ("y ~ 0", "neither an intercept nor a predictor"),
         ("~ x", "response ~ predictors"),
         ("y ~ x +", "do not fit together"),
         ("y ~ log(x", "not closed"),
-        ("y ~ x | a", "no meaning"),
+        ("y ~ x | a * b", "absorbed factors are written as"),
+        ("y ~ (x | a)", "no meaning"),
         ("y ~ y + x", "also a predictor"),
         ("a ~ x", "must be numeric"),
         ("y ~ log(a)", "not a number"),
@@ -157,7 +158,7 @@ def test_factor_that_would_exhaust_memory_is_refused():
         ("y ~ eval(a)", "no function 'eval'"),
         ("y ~ I(x[0])", "only arithmetic"),
         ("y ~ C(a, ref='s')", "'s' is not among the levels"),
-        ("y ~ x + offset(z)", "subtract it"),
+        ("y ~ x * offset(z)", "a term of its own"),
         ("y ~ mean(x)", "one value for each row"),
     ],
 )
@@ -168,17 +169,17 @@ def test_mistakes_are_named(frame, formula, message):
 
 def test_weights_and_groups(frame):
     frame["n"] = np.r_[0, np.nan, np.full(78, 2.0)]
-    design = model_frame("y ~ .", frame, weights="n", groups="a")
+    design = model_frame("y ~ .", frame, Sampling(frequencies="n", groups="a"))
     assert (design.names, list(design.dropped)) == (["x", "z", "b[T.v]"], [1])
     assert (len(design.data.y), design.data.groups.max()) == (78, 2)
     counts = frame.x.round()
     np.testing.assert_array_equal(
-        model_frame("y ~ z", frame, counts[::-1]).data.frequencies, counts
+        model_frame("y ~ z", frame, Sampling(frequencies=counts[::-1])).data.frequencies, counts
     )
     with pytest.raises(ValueError, match="3,.*80 rows"):
-        model_frame("y ~ x", frame, weights=[1, 2, 3])
+        model_frame("y ~ x", frame, Sampling(weights=[1, 2, 3]))
     with pytest.raises(ValueError, match="negative"):
-        model_frame("y ~ x", frame, weights="z")
+        model_frame("y ~ x", frame, Sampling(weights="z"))
 
 
 def test_data_and_result_are_independent(frame):

@@ -102,7 +102,7 @@ def test_no_draw_loses_a_level(frame):
     frame.loc[:1, "a"] = "a rare baseline"
     frame["dummy"] = (frame.index == 9) * 1.0
     result = rr.fit("y ~ a * x + dummy", frame, "ols")
-    scheme, rng = Pairs(result.frame, result.flags), np.random.default_rng(0)
+    scheme, rng = Pairs(result.frame, None, result.flags), np.random.default_rng(0)
     for _ in range(100):
         X, counts = result.data.X, scheme(0, rng).frequencies
         assert np.linalg.matrix_rank(X[counts > 0] - X[counts > 0].mean(axis=0)) == X.shape[1]

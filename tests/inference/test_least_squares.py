@@ -81,10 +81,10 @@ def test_bad_hypotheses(pair, hypothesis, message):
         pair[0].test(hypothesis)
 
 
-def test_weights_count_as_rows(frame):
+def test_frequencies_count_as_rows(frame):
     w = np.arange(80) % 3
     repeated = rr.fit(FORMULA, frame.loc[frame.index.repeat(w)], "ols")
-    assert_allclose(rr.fit(FORMULA, frame, "ols", weights=w).table(), repeated.table())
+    assert_allclose(rr.fit(FORMULA, frame, "ols", frequencies=w).table(), repeated.table())
 
 
 def test_predictors_far_from_zero_lose_no_precision(frame):

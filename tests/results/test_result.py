@@ -203,7 +203,7 @@ def test_fractional_weights_are_precisions(frame, unit):
     w = unit * np.random.default_rng(0).uniform(0.1, 2, len(frame))
     result = rr.fit("y ~ x + z", frame, "ols", weights=w)
     np.testing.assert_allclose(result.bse, smf.wls("y ~ x + z", frame, weights=w).fit().bse)
-    assert "not whole numbers" in str(result)
+    assert "relative weights" in str(result)
 
 
 def test_a_dot_in_a_factor_is_missing(frame):

@@ -1,0 +1,75 @@
+"""The user's data frame, read by the names of its columns."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustreg.data import columns as reading
+from robustreg.data.columns import Column
+from robustreg.report.wording import examples, suggestion
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A DataFrame from one, or from a mapping of columns, a single row or a list of records."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series):
+        return pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
+    if isinstance(data, dict):
+        single = all(np.ndim(value) == 0 for value in data.values())
+        return pd.DataFrame([data] if single else data)
+    if isinstance(data, list | np.ndarray):
+        return pd.DataFrame(data)
+    if hasattr(data, "to_pandas"):
+        return data.to_pandas()
+    hint = " The formula comes first." * (isinstance(data, str) and "~" in data)
+    raise TypeError(
+        f"data must be a DataFrame or a dict of columns; got {type(data).__name__}.{hint}"
+    )
+
+
+class Source:
+    """A frame's columns by their names as text."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+        self.labels = {str(label): label for label in frame.columns}
+        self.counts = Counter(map(str, frame.columns))
+
+    def series(self, name: str) -> pd.Series:
+        if name not in self.labels:
+            hint = suggestion(name, self.labels) or f" They have {examples(list(self.labels))}."
+            raise ValueError(f"The data have no column {name!r}.{hint}")
+        if self.counts[name] > 1:
+            raise ValueError(f"The data have {self.counts[name]} columns called {name!r}.")
+        return self.frame[self.labels[name]]
+
+    def read(self, name: str, kind: str | None) -> Column:
+        series = self.series(name)
+        try:
+            if kind is None:
+                return reading.read_column(series, name)
+            if kind == "factor":
+                return Column(reading.read_factor(series))
+            return reading.read_numbers(series, name, kind.removeprefix("number") or None)
+        except TypeError as error:
+            raise ValueError(
+                f"Column {name!r} holds neither numbers nor levels: {error}."
+            ) from None
+
+    def per_row(self, given: Any, role: str) -> pd.Series:
+        """A value for each row, from a column's name, a Series (by label) or an array."""
+        index = self.frame.index
+        if isinstance(given, str):
+            return self.series(given)
+        if isinstance(given, pd.Series) and not given.index.equals(index):
+            if not (given.index.is_unique and index.isin(given.index).all()):
+                raise ValueError(f"The labels of {role} do not match the rows of the data.")
+            return given.reindex(index)
+        if np.shape(given) != index.shape:
+            raise ValueError(
+                f"{role} has shape {np.shape(given)}, but there are {len(index)} rows."
+            )
+        return pd.Series(given, index)
