@@ -11,6 +11,10 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "estimators.adaptive": ["AdaptiveRegressor"],
     "estimators.components": ["PCR", "PFCR", "PCSVR", "PFCSVR", "PCRSVR", "PFCRSVR"],
+    "estimators.classical.filters": ["Ridge", "Liu", "KibriaLukman"],
+    "estimators.classical.m_estimates": ["M", "MM"],
+    "estimators.classical.lts": ["LTS"],
+    "estimators.classical.pls": ["PLS", "RobustPLS"],
     "estimators.pfc": ["PFC"],
     "estimators.svr": ["SVR", "LSSVR", "SVQR", "AHSVR", "EQSVR"],
     "estimators.twin": ["TSVR", "HNTSVR", "RHNTSVR", "TLSSVR", "STLSSVR"],

@@ -24,13 +24,21 @@ class RowWeights:
 
 @dataclass(slots=True)
 class Reduction:
-    """Components, as rows, of the columns (X - x_mean) / x_scale."""
+    """Components, as rows, of the columns Z = (X - x_mean) / x_scale.
+
+    The scores are Z @ components.T, and scores @ loadings is the part of Z that they hold. The two
+    sets of rows are the same where the components are orthonormal.
+    """
 
     n_components: int
     components: Array
     score_covariance: Array
     x_mean: Array
     x_scale: Array
+    loadings: Array
+
+    def scores(self, X: Array) -> Array:
+        return (X - self.x_mean) / self.x_scale @ self.components.T
 
 
 @dataclass(slots=True)

@@ -113,6 +113,10 @@ class Composed(Regressor):
         """By default, the most rows to tune on and the rows beyond which one fold is enough."""
         return 20_000, 500_000 // p
 
+    def _scores(self, residuals: Array, w: Array, loss: Loss) -> Array:
+        """The score of each setting, from its row of held-out residuals."""
+        return tuning.scores(residuals, w, loss.level)
+
     def _describe(self, fit: Fit, space: Space, units: Units, w: Array) -> None:
         """Give the fit the parts that are particular to its features."""
 
@@ -257,7 +261,7 @@ class _Plan:
             held_out = tuning.held_out_residuals(predict, data, cv, self.model.n_jobs, patience)
         if held_out is None:  # all rows are the same, and so are all fits
             return np.zeros(size), 0
-        score = tuning.scores(*held_out, loss.level)
+        score = self.model._scores(*held_out, loss)
         return score, tuning.choose(score, *held_out)
 
     def _predict(

@@ -228,7 +228,8 @@ class PrincipalFeatures(Composed):
     def _describe(self, fit: Fit, space: Space, units: Units, w: Array) -> None:
         assert space.axes is not None
         count, spread = len(space.M), covariance(space.M.T, w)
-        fit.reduction = Reduction(count, space.axes.T, spread, units.x_mean, units.x_scale)
+        axes = space.axes.T
+        fit.reduction = Reduction(count, axes, spread, units.x_mean, units.x_scale, axes)
         if count and not self._uses_y:
             fit.most_edf = 1.0 + count
 

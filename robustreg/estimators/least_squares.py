@@ -27,7 +27,7 @@ def _scores(data: ModelData, fit: Fit, span: Span) -> Scores:
     residuals = root * (data.y - fit.mean(data))
     variance = float(data.frequencies @ residuals**2 / df) if df > 0 else np.nan
     return Scores(
-        span.centre, fit.at(span.centre), df, partial(_reach, variance, df),
+        span.centre, fit.at(span.centre), df, partial(normal_reach, variance, df),
         bread=span.bread,
         design=span.basis * root[:, None],
         residuals=residuals,
@@ -36,7 +36,7 @@ def _scores(data: ModelData, fit: Fit, span: Span) -> Scores:
     )  # fmt: skip
 
 
-def _reach(
+def normal_reach(
     variance: float, df: float, X: Array, weights: Array | None, level: float
 ) -> tuple[Any, Any]:
     half = stdtrit(df, (1 + level) / 2) * np.sqrt(variance / (1 if weights is None else weights))

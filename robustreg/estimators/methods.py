@@ -13,13 +13,14 @@ import robustreg
 from robustreg.data.folds import repeated_rows
 from robustreg.data.model import ModelData
 from robustreg.estimators.base import Regressor
-from robustreg.estimators.baselines import PLS, Huber, Ridge
+from robustreg.estimators.classical.lasso import Lasso
+from robustreg.estimators.classical.m_estimates import Huber
 from robustreg.estimators.least_squares import OLS
 from robustreg.fits import Fit, Fitter
 from robustreg.numerics.arrays import Array
 from robustreg.report.wording import suggestion
 
-_BASELINES = {"ols": OLS, "ridge": Ridge, "pls": PLS, "huber": Huber}
+_BASELINES = {"ols": OLS, "huber": Huber, "lasso": Lasso}
 _CLASSES = {
     name.removesuffix("Regressor").lower(): name
     for name in robustreg.__all__

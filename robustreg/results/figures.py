@@ -28,11 +28,10 @@ def component_distances(fit: Fit, X: Array) -> pd.DataFrame:
     """
     if fit.reduction is None:
         raise ValueError("Distances need a component model, such as method='pcr' or 'pfcrsvr'.")
-    components = fit.reduction.components
     Z = (X - fit.reduction.x_mean) / fit.reduction.x_scale
-    scores = Z @ components.T
+    scores = Z @ fit.reduction.components.T
     size = np.linalg.norm(Z, axis=1)
-    Z -= scores @ components
+    Z -= scores @ fit.reduction.loadings
     rest = np.linalg.norm(Z, axis=1)
     rest[rest < 1e-12 * size] = 0
     white = np.linalg.solve(np.linalg.cholesky(fit.reduction.score_covariance), scores.T)
@@ -110,7 +109,7 @@ def _cv(panel: Any, result: Estimates) -> None:
 
 def _loadings(panel: Any, result: Estimates) -> None:
     reduction.draw_loadings(
-        panel, cast(Reduction, result.fit.reduction).components, result.frame.names
+        panel, cast(Reduction, result.fit.reduction).loadings, result.frame.names
     )
 
 

@@ -13,7 +13,7 @@ import robustreg as rr
 from robustreg.data.model import ModelData
 from robustreg.estimators.methods import NAMES, resolve, resolve_all
 
-BASELINES = ["ols", "ridge", "pls", "huber"]
+BASELINES = ["ols", "ridge", "pls", "huber", "mm", "lts", "robustpls"]
 
 
 def sample(n=60, p=4, seed=0):
@@ -50,7 +50,7 @@ def test_ols_gives_the_certified_longley_values():
     [
         ("ridge", {"alpha": 3.0}, linear_model.Ridge(3.0), 1e-9),
         ("pls", {"n_components": 2}, PLSRegression(2), 1e-9),
-        ("huber", {}, linear_model.HuberRegressor(alpha=0, tol=1e-9, max_iter=999), 1e-3),
+        ("lasso", {"alpha": 0.4}, linear_model.Lasso(0.4, tol=1e-13), 1e-9),
     ],
 )
 def test_baselines_match_scikit_learn(name, parameters, peer, tolerance):
@@ -89,7 +89,7 @@ def test_baselines_take_awkward_data(name):
     np.testing.assert_allclose(run(name, X, np.full(len(y), 7.0)).predict(X), 7)
 
 
-@pytest.mark.parametrize("name", ["ridge", "pls", "pcr"])
+@pytest.mark.parametrize("name", ["ridge", "pls", "pcr", "liu", "kibrialukman", "lasso"])
 def test_frozen_method_repeats_the_fit(name):
     X, y = sample()
     fit = run(name, X, y)

@@ -29,7 +29,7 @@ def test_outliers_carry_the_callers_labels(frame, method):
     result = rr.fit("y ~ . + x:b", frame, method)
     assert {"row 5", "row 70"} <= set(result.outliers)
     assert len(result.outliers) <= 4
-    assert result.weights["row 5"] == 0
+    assert result.weights["row 5"] <= (0.05 if method == "huber" else 0)  # Huber's never reach 0
     assert "1 (row 2)" in str(result)
 
 

@@ -1,0 +1,1 @@
+"""The usual competitors: M, MM and LTS; ridge, Liu and Kibria-Lukman; the lasso."""
