@@ -83,7 +83,8 @@ def _within(data: ModelData, u: Array, precision: Array) -> tuple[Span, Array, A
     """
     span = data.span(data.frequencies * u)
     levels, y = cast(Levels, span.levels), data.y - data.y[span.w.argmax()]
-    V = np.column_stack([span.Z * span.spread, y - levels.Z @ levels.effects(y[:, None])[:, 0]])
+    levels.sweep(y[:, None])
+    V = np.column_stack([span.Z * span.spread, y])
     h = levels.leverages(levels.codes)
     rest = 1 - levels.w * h
     variance = rest * (rest + h * precision)

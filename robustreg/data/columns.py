@@ -111,7 +111,12 @@ def read_factor(series: Any) -> pd.Categorical:
     if isinstance(series.dtype, pd.CategoricalDtype):
         return pd.Categorical(series)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu":
-        codes, levels = pd.factorize(series, sort=True)
+        values = np.asarray(series)
+        if len(values) and values.min() >= 0 and values.max() < 4 * len(values):  # no hashing
+            present = np.bincount(values.astype(np.intp, copy=False)) > 0
+            codes, levels = (present.cumsum() - 1)[values], np.flatnonzero(present)
+        else:
+            codes, levels = pd.factorize(values, sort=True)
         return pd.Categorical.from_codes(codes, pd.Index(levels), validate=False)
     return _as_factor(*_distinct(series))
 

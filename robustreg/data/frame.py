@@ -73,10 +73,11 @@ class ModelFrame:
     def parameters(self) -> Parameters:
         """The coefficients as the formula shows them."""
         parsed, shown = self.parsed, self.coding
+        sizes = [int(codes.max()) + 1 for codes in self.data.absorbed]
         if len(shown.variables) < len(parsed.terms):
             shown = Coding(parsed.terms, self.values, parsed.intercept)
         return parameters_of(
-            shown, self.coding, self.absorbed, parsed.intercept and not parsed.absorbed
+            shown, self.coding, self.absorbed, sizes, parsed.intercept and not parsed.absorbed
         )
 
     @cached_property

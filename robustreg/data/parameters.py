@@ -61,7 +61,7 @@ def _contrasts(factor: Coded, full: bool) -> tuple[sparse.csr_array, sparse.csr_
 
 
 def parameters_of(
-    shown: Coding, held: Coding, absorbed: dict[Variable, Coded], intercept: bool
+    shown: Coding, held: Coding, absorbed: dict[Variable, Coded], sizes: list[int], intercept: bool
 ) -> Parameters:
     """`held` has the columns of X. `shown` also names the levels of factors that were absorbed
     only for speed."""
@@ -71,16 +71,16 @@ def parameters_of(
     names = ["Intercept"] * intercept + shown.names
     if intercept and not absorbed:
         return Parameters(names, terms, shown.variables)
-    starts = np.cumsum([1 + len(held.names), *(len(factor.levels) for factor in absorbed.values())])
+    starts = np.cumsum([1 + len(held.names), *sizes])
     each, places = (
         sparse.eye_array(starts[-1], format="csr"),
         dict(zip(absorbed, starts, strict=False)),
     )
     columns = {term: held.terms[label] for label, term in held.variables.items()}
-    base, blocks = each[[0]], {}
+    base, blocks = each[:1], {}
     for label, term in shown.variables.items():
         if term in columns:
-            blocks[label] = each[1:][columns[term]]
+            blocks[label] = each[columns[term].start + 1 : columns[term].stop + 1]
         else:
             factor, start = absorbed[term[0]], places[term[0]]
             effects = each[start : start + len(factor.levels)]

@@ -43,8 +43,9 @@ def read_weights(series: pd.Series, role: str, index: pd.Index) -> Array:
 
 def dense_codes(codes: Any) -> Indices:
     """Codes from 0 without unused ones, in the same order."""
+    codes = codes.astype(np.intp, copy=False)
     present = np.bincount(codes) > 0
-    return codes.astype(np.intp, copy=False) if present.all() else (present.cumsum() - 1)[codes]
+    return codes if present.all() else (present.cumsum() - 1)[codes]
 
 
 def _check_known(missing: Mask, what: str, index: pd.Index) -> None:

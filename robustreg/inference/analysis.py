@@ -110,6 +110,12 @@ class Analysis:
         return judge(*rows, self.fit.most_edf or 1 + data.X.shape[1], scale)
 
     @property
+    def _clearly_noisy(self) -> bool:
+        """Least squares shows that it is not exact without the quantiles of the `verdict`."""
+        y = self.data.y
+        return self.fit.classical and np.abs(y - self.fitted).mean() > 1e-4 * np.abs(y).max()
+
+    @property
     def lacks_scores(self) -> str:
         """Why this kind of fit has no standard errors; empty if it has."""
         name = self.method.name
@@ -137,6 +143,6 @@ class Analysis:
             reference = self.fit if self.fit.scores else fit_rows(self.data)
             assert reference.scores
             scores = reference.scores()
-        if not self.verdict.scale or reference.scale == 0:
+        if reference.scale == 0 or not (self._clearly_noisy or self.verdict.scale):
             scores = replace(scores, reason=EXACT, df=np.nan)
         return Errors(self.fit, scores, self.data, self.vcov)

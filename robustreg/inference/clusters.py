@@ -100,28 +100,43 @@ def clustered(
         basis = levels.basis(not inside or weights is not None, most)
         basis = levels.basis(False, most) if basis is None and inside else basis
         U = None if basis is None else np.hstack([D, basis * np.sqrt(levels.w)[:, None]])
-    if adjusted := U is not None:
-        factor = 1.0
-    elif kind == "CR2":
+    if U is not None:
+        return "CR2", *_adjusted(D, e, U, groups, weights)
+    if kind == "CR2":
         raise ValueError("Too many absorbed levels cross the clusters for CR2; use vcov='CR1'.")
-    else:
-        within = sum(codes.max() for codes in data.absorbed if nested(codes, groups))
-        total = scores.df + D.shape[1] + (levels.rank if levels else 0)
-        factor = count / (count - 1) * (total - 1) / min(scores.df + within, total - 1)
-    U = D if U is None else U
+    within = sum(codes.max() for codes in data.absorbed if nested(codes, groups))
+    total = scores.df + D.shape[1] + (levels.rank if levels else 0)
+    factor = count / (count - 1) * (total - 1) / min(scores.df + within, total - 1)
+
+    def summed(v: Array) -> Array:
+        return np.array([np.bincount(groups, v * column) for column in D.T]).reshape(-1, count).T
+
+    S, moments = summed(e), None
+    if kind is None and 0 < count * D.shape[1] ** 2 <= MOST_CELLS:
+        own = np.stack([summed(column) for column in D.T], axis=1)
+        unit = np.eye(D.shape[1])
+        moments = Moments(factor * own, np.sqrt(factor) * own, -unit, unit)
+    return "CR1", factor * S.T @ S, moments
+
+
+def _adjusted(
+    D: Array, e: Array, U: Array, groups: Indices, weights: Array | None
+) -> tuple[Array, Moments | None]:
+    """CR2, where U is an orthonormal basis of the weighted design."""
     K = -np.eye(U.shape[1])
     if weights is not None:
         root = np.sqrt(weights)[:, None]
         K = np.block([[(U.T * weights) @ U, K], [K, 0 * K]])
         U, D, e = np.hstack([U / root, U * root]), D * root, e / root[:, 0]
-    moments = kind != "CR1" and count * U.shape[1] * D.shape[1] <= MOST_CELLS
+    affordable = 0 < (groups.max() + 1) * U.shape[1] * D.shape[1] <= MOST_CELLS
     sums, own, shared = [], [], []
     for rows in _by_size(groups):
-        A = _whitened(U[rows], K, D[rows]) if adjusted else D[rows] * np.sqrt(factor)
+        A = _whitened(U[rows], K, D[rows])
         sums.append((e[rows][:, None] @ A)[:, 0])
-        if moments:
+        if affordable:
             own.append(A.mT @ A)
             shared.append(U[rows].mT @ A)
     S = np.concatenate(sums)
-    found = Moments(np.concatenate(own), np.concatenate(shared), K, D.T @ D) if moments else None
-    return "CR2" if adjusted else "CR1", S.T @ S, found
+    return S.T @ S, Moments(
+        np.concatenate(own), np.concatenate(shared), K, D.T @ D
+    ) if affordable else None

@@ -13,7 +13,7 @@ from robustreg.data.model import ModelData
 from robustreg.fits import Scores
 from robustreg.numerics.arrays import Array, Indices
 
-ROWS_PER_FILTER = 10  # for each coefficient; with fewer, all scores share one autocorrelation
+ROWS_PER_FILTER = 10  # for each coefficient; with fewer, each score is filtered by itself
 PERSISTENT = 0.97  # the largest autocorrelation that is allowed for
 
 
@@ -53,7 +53,9 @@ def long_run(scores: Scores, data: ModelData, leverages: Array | None) -> LongRu
     chooses the lag without regard to the units of X.
     """
     residuals = (
-        scores.residuals if leverages is None else scores.residuals / (1 - leverages.clip(max=0.8))
+        scores.residuals
+        if leverages is None
+        else scores.residuals / np.sqrt(1 - leverages.clip(max=0.9))
     )
     order, runs = in_order(data)
     S, follows = (scores.design * residuals[:, None])[order], runs[1:] == runs[:-1]
@@ -63,14 +65,14 @@ def long_run(scores: Scores, data: ModelData, leverages: Array | None) -> LongRu
     if len(now) >= (2 if leverages is None else ROWS_PER_FILTER) * k:
         A = np.linalg.lstsq(before, now, rcond=1e-10)[0]
     else:
-        A = np.vdot(before, now) / (np.vdot(before, before) or 1.0) * np.eye(k)
+        A = np.diag((before * now).sum(axis=0) / ((before**2).sum(axis=0) + 1e-300))
     white = now - before @ A
     persistence = float(np.abs(np.linalg.eigvals(A)).max(initial=0.0))
     if leverages is None:
         total = np.sqrt(scores.weights) * (data.X.sum(axis=1) if data.X.shape[1] else 1.0)
         lags = _lags(white @ (total @ scores.design)[:, None], runs, n)
     else:
-        A += (np.eye(k) + 3 * A) / len(now)
+        A += (np.eye(k) + (2 + k) * A) / len(now)  # for a mean, this is Kendall's correction
         A *= min(1.0, PERSISTENT / np.abs(np.linalg.eigvals(A)).max(initial=1e-9))
         lags, white = _lags(white, runs, n), white * np.sqrt(n / len(now))
     bartlett = 1 - np.arange(1, lags + 1) / (lags + 1)
@@ -78,10 +80,15 @@ def long_run(scores: Scores, data: ModelData, leverages: Array | None) -> LongRu
     for lag, weight in enumerate(bartlett, 1):
         half += weight * _products(white, runs, lag)
     colour = np.linalg.pinv(np.eye(k) - A)
-    # The relative variance of the estimate, 2 / df, has a part from the kernel and one from A.
+    matrix = colour.T @ (half + half.T) @ colour
+    # A run of `memory` rows holds about the evidence of one.
     rho = min(max(float(np.trace(A)) / max(k, 1), 0.0), PERSISTENT)
-    df = len(now) / (1 + 2 * bartlett @ bartlett + 2 * (1 + rho) / (1 - rho))
-    return LongRun(colour.T @ (half + half.T) @ colour, lags, max(float(df), 1.0), persistence)
+    memory = (1 + rho) / (1 - rho)
+    if leverages is not None:  # each coefficient takes that many rows' worth from the residuals
+        matrix *= 1 + k * (memory - 1) / n
+    # The relative variance of the estimate, 2 / df, has a part from the kernel and one from A.
+    df = len(now) / (1 + 2 * bartlett @ bartlett + 2 * memory)
+    return LongRun(matrix, lags, max(float(df), 1.0), persistence)
 
 
 def blocks(scores: Array, time: Indices) -> Indices:

@@ -1,6 +1,7 @@
 """Weighted least squares on the levels of factors, without a dense column for each level."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from robustreg.numerics.arrays import Array, Indices
 
 MOST_FACTORED = 500  # levels beside the largest factor's; more are solved by conjugate gradients
+_BLOCK = 2048
 
 
 class Levels:
@@ -23,48 +25,56 @@ class Levels:
         self.codes, self.w = codes, w
         self.starts = np.cumsum([0, *(each.max() + 1 for each in codes)])
         self.largest = k = int(np.diff(self.starts).argmax())
-        self.Z = self.indicators(codes)
-        self.mass = self.Z.T @ w
+        self.mass = np.concatenate([np.bincount(each, w) for each in codes])
         self.inverse = np.divide(1, self.mass, out=np.zeros(len(self.mass)), where=self.mass > 0)
         self._own = slice(self.starts[k], self.starts[k + 1])
         self._rest = np.delete(np.arange(self.starts[-1]), self._own)
+        self._others = [j for j in range(len(codes)) if j != k]
         # Row g of `_shares` holds the share of level g's weight that lies in each other level.
-        blocks = [self._table(k, j) for j in range(len(codes)) if j != k]
-        self._cross = sparse.hstack(
-            [sparse.csr_array((len(self.mass[self._own]), 0)), *blocks], "csr"
-        )
-        self._shares = sparse.diags_array(self.inverse[self._own]) @ self._cross
+        self._cross = self._tables([k], self._others)
+        self._shares = self._cross * self.inverse[self._own, None]
         self._root = self._inverse_root() if len(self._rest) <= MOST_FACTORED else None
 
-    def indicators(self, codes: tuple[Indices, ...]) -> sparse.csr_array:
-        columns = np.column_stack(
-            [each + start for each, start in zip(codes, self.starts, strict=False)]
-        )
-        rows = np.arange(0, columns.size + 1, len(codes))
-        shape = len(columns), self.starts[-1]
-        return sparse.csr_array((np.ones(columns.size), columns.ravel(), rows), shape)
-
-    def _table(self, a: int, b: int) -> sparse.csr_array:
-        """The weight in each cell of two factors."""
-        rows, columns = np.diff(self.starts)[[a, b]]
-        if rows * columns > 4 * len(self.w):
-            return sparse.csr_array((self.w, (self.codes[a], self.codes[b])), (rows, columns))
-        cells = np.bincount(self.codes[a] * columns + self.codes[b], self.w, rows * columns)
-        return sparse.csr_array(cells.reshape(rows, columns))
-
     @cached_property
-    def _among_rest(self) -> sparse.csr_array:
-        if len(self.codes) < 3:
-            return sparse.diags_array(self.mass[self._rest], shape=(len(self._rest),) * 2).tocsr()
-        others = [j for j in range(len(self.codes)) if j != self.largest]
-        return sparse.block_array(
-            [[self._table(a, b) for b in others] for a in others], format="csr"
+    def Z(self) -> sparse.csr_array:
+        return self.indicators(self.codes)
+
+    def indicators(self, codes: tuple[Indices, ...]) -> sparse.csr_array:
+        columns = np.empty((len(codes[0]), len(codes)), dtype=np.int32)
+        for j, each in enumerate(codes):
+            columns[:, j] = each + self.starts[j]
+        rows = np.arange(0, columns.size + 1, len(codes), dtype=np.int32)
+        return sparse.csr_array(
+            (np.ones(columns.size), columns.ravel(), rows), (len(columns), self.starts[-1])
         )
+
+    def _tables(self, rows: list[int], columns: list[int]) -> Any:
+        """The block of N for these factors: dense if that takes little more room than a column."""
+        sizes = np.diff(self.starts)
+        if sizes[rows].sum() * sizes[columns].sum() > 4 * len(self.w):
+            cells = [
+                [sparse.coo_array((self.w, (self.codes[a], self.codes[b]))) for b in columns]
+                for a in rows
+            ]
+            return sparse.block_array(cells, format="csr")
+
+        def table(a: int, b: int) -> Array:
+            cells = self.codes[a] * sizes[b] + self.codes[b]
+            return np.bincount(cells, self.w, sizes[a] * sizes[b]).reshape(sizes[a], sizes[b])
+
+        blocks = [[table(a, b) for b in columns] for a in rows]
+        return np.block(blocks) if columns else np.zeros((sizes[rows].sum(), 0))
+
+    def _among_rest(self) -> Any:
+        if len(self._others) == 1:
+            return sparse.diags_array(self.mass[self._rest])
+        return self._tables(self._others, self._others)
 
     def _inverse_root(self) -> Array:
         """R with R R' a generalised inverse of S."""
         unit = np.sqrt(self.inverse[self._rest])
-        S = (self._among_rest - self._cross.T @ self._shares).toarray()
+        S = self._among_rest() - self._cross.T @ self._shares
+        S = S.toarray() if sparse.issparse(S) else S
         values, vectors = np.linalg.eigh(S * unit * unit[:, None])
         kept = values > 1e-11
         return unit[:, None] * vectors[:, kept] / np.sqrt(values[kept])
@@ -72,8 +82,8 @@ class Levels:
     def _solve_rest(self, B: Array) -> Array:
         if self._root is not None:
             return self._root @ (self._root.T @ B)
-        shape, turned = (len(B),) * 2, self._cross.T.tocsr()
-        S = LinearOperator(shape, lambda v: self._among_rest @ v - turned @ (self._shares @ v))
+        among, shares = self._among_rest(), sparse.csr_array(self._shares)
+        S = LinearOperator(among.shape, lambda v: among @ v - self._cross.T @ (shares @ v))
         scaling = sparse.diags_array(self.inverse[self._rest])
         return np.column_stack([cg(S, b, rtol=1e-11, M=scaling)[0] for b in B.T])
 
@@ -84,9 +94,16 @@ class Levels:
         A[self._own] -= self._shares @ rest
         return A
 
-    def effects(self, V: Array) -> Array:
-        """The coefficients of each column of V on the levels."""
-        return self.solve(self.Z.T @ (V * self.w[:, None]))
+    def sweep(self, V: Array) -> Array:
+        """Take the levels' effects out of the columns of V, in place, and return those effects."""
+        sums = np.zeros((V.shape[1], self.starts[-1]))
+        for weighted, total in zip(V.T * self.w, sums, strict=True):
+            total[:] = np.concatenate([np.bincount(codes, weighted) for codes in self.codes])
+        effects = self.solve(sums.T)
+        for column, own in zip(V.T, effects.T.copy(), strict=True):
+            for codes, start in zip(self.codes, self.starts, strict=False):
+                column -= own[start:].take(codes)
+        return effects
 
     def outside(self, L: Array) -> Array:
         """The part of each combination of effects that the data leave open."""
@@ -98,28 +115,30 @@ class Levels:
         own = np.count_nonzero(self.mass[self._own])
         if self._root is not None:
             return int(own + self._root.shape[1])
-        tables = [
-            self._table(self.largest, j) > 0 for j in range(len(self.codes)) if j != self.largest
-        ]
+        tables = [sparse.csr_array(self._tables([self.largest], [j]) > 0) for j in self._others]
         graphs = (sparse.block_array([[None, table], [table.T, None]]) for table in tables)
         linked = [graph.shape[0] - connected_components(graph)[0] for graph in graphs]
         return int(own + sum(count - own for count in linked))
 
-    def _crossed_rows(self, codes: tuple[Indices, ...]) -> Array:
-        """Rows of the other factors' indicators, adjusted for the largest, in the coordinates R."""
+    @cached_property
+    def _turn(self) -> Array:
+        """From indicators to those of the other factors, adjusted for the largest, times R."""
         assert self._root is not None
-        turned = np.empty((self.starts[-1], self._root.shape[1]))
-        turned[self._rest], turned[self._own] = self._root, -(self._shares @ self._root)
-        return self.indicators(codes) @ turned
+        turn = np.empty((self.starts[-1], self._root.shape[1]))
+        turn[self._rest], turn[self._own] = self._root, -(self._shares @ self._root)
+        return turn
 
     def leverages(self, codes: tuple[Indices, ...]) -> Array:
         """z' N^- z for rows with these levels. Without a factored S, as for balanced factors."""
         if self._root is None:
             return self.indicators(codes) @ self.inverse - (len(codes) - 1) / self.w.sum()
         h = self.inverse[self._own][codes[self.largest]]
-        for start in range(0, len(h) if self._root.size else 0, 8192):
-            rows = self._crossed_rows(tuple(each[start : start + 8192] for each in codes))
-            h[start : start + 8192] += np.einsum("ij,ij->i", rows, rows)
+        for start in range(0, len(h) if self._root.size else 0, _BLOCK):
+            rows = sum(
+                self._turn[each[start : start + _BLOCK] + at]
+                for each, at in zip(codes, self.starts, strict=False)
+            )
+            h[start : start + _BLOCK] += np.einsum("ij,ij->i", rows, rows)
         return h
 
     def basis(self, with_largest: bool, most: float) -> Array | None:
@@ -131,4 +150,4 @@ class Levels:
             if with_largest
             else self.Z[:, :0]
         )
-        return np.hstack([own.toarray(), self._crossed_rows(self.codes)])
+        return np.hstack([own.toarray(), self.Z @ self._turn])

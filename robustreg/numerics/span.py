@@ -38,8 +38,7 @@ class Span:
             self.Z = X / np.where(self.spread > 0, self.spread, 1.0)
         self.spread = np.where(np.isfinite(self.spread) & (self.spread > 0), self.spread, 1.0)
         if self.levels:
-            self.level_means = self.levels.effects(self.Z)
-            self.Z -= self.levels.Z @ self.level_means
+            self.level_means = self.levels.sweep(self.Z)
             self.Z[:, column_variances(self.Z, w) < _ABSORBED**2] = 0
         self.variances, self.axes = spectrum(self.Z, w, mixed_units=False)
 
@@ -51,7 +50,8 @@ class Span:
     @cached_property
     def shares(self) -> Array:
         assert self.levels
-        return self.levels.Z.T @ self._frequencies / self._frequencies.sum()
+        counts = [np.bincount(codes, self._frequencies) for codes in self.levels.codes]
+        return np.concatenate(counts) / self._frequencies.sum()
 
     @cached_property
     def bread(self) -> Array:
@@ -63,7 +63,7 @@ class Span:
     @cached_property
     def basis(self) -> Array:
         """Columns, orthonormal under the weights, that span the design without its levels."""
-        columns = self.Z @ (self.bread[1:] * self.spread[:, None])
+        columns = ((self.bread[1:].T * self.spread) @ self.Z.T).T  # stored column by column
         return columns + self.bread[0] if self.bread[0].any() else columns
 
     @property
@@ -83,8 +83,7 @@ class Span:
         mean = self.intercept * (y[w.argmax()] + w @ (y - y[w.argmax()]) / w.sum())
         y = y - mean
         if levels:
-            effects = levels.effects(y[:, None])[:, 0]
-            y -= levels.Z @ effects
+            effects = levels.sweep(y[:, None])[:, 0]
         scaled = np.zeros(len(self.spread)) if slopes is None else slopes * self.spread
         for _ in range(2 if slopes is None else 0):  # the second pass corrects the rounding
             scaled += (

@@ -9,6 +9,8 @@ MAD_TO_SD = 1.482602218505602
 
 def quantile(values: Array, w: Array, level: float) -> float:
     """The minimiser of the weighted pinball loss; the midpoint where there are several."""
+    if len(w) > 1000 and w.min() == w.max():  # selecting is quicker than sorting
+        return float(np.quantile(values, level, method="averaged_inverted_cdf"))
     order = values.argsort()
     mass = w[order].cumsum()
     target, slack = level * mass[-1], 1e-12 * mass[-1]

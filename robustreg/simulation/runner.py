@@ -163,7 +163,7 @@ def run_chunk(chunk: Chunk) -> tuple[int, Rows, float]:
             draw = chunk.source.draw(replication)
         if draw.X.shape[1] != sheet.p:
             raise ValueError("The number of columns of X must be the same throughout a scenario.")
-        data = ModelData.of(draw.X, draw.y)
+        data = draw.model_data()
         if draw.coef is not None:
             sheet.truth[done, 1:] = draw.coef
         if draw.intercept is not None:

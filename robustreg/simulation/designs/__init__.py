@@ -2,6 +2,7 @@
 
 from robustreg.simulation.designs.base import ByScenario, Design, Draw
 from robustreg.simulation.designs.curves import functions
+from robustreg.simulation.designs.dependent import clustered, serial, weighted
 from robustreg.simulation.designs.linear import collinear, intervals
 from robustreg.simulation.designs.noise import add_noise
 from robustreg.simulation.designs.observed import lagged, real_data
@@ -12,10 +13,13 @@ __all__ = [
     "Design",
     "Draw",
     "add_noise",
+    "clustered",
     "collinear",
     "fixed_rng",
     "functions",
     "intervals",
     "lagged",
     "real_data",
+    "serial",
+    "weighted",
 ]

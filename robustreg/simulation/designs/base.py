@@ -12,13 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustreg.data.validation import as_floats
+from robustreg.data.model import ModelData
+from robustreg.data.sampling import time_ranks
+from robustreg.data.validation import as_floats, check_weights, group_codes
 from robustreg.estimators.parameters import Rule, check_values, is_list
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.simulation.seeds import Seed, is_ours, seeded_globals
 
 Scenario = dict[str, Any]
 MAX_SCENARIOS = 100_000
+_ONLY_IN_A_DRAW = ("groups", "weights", "time")  # in a mapping, these are extras like any other
 
 
 @dataclass(slots=True)
@@ -36,6 +39,8 @@ class Draw:
         Which rows were contaminated.
     uncertain : tuple of two `Uncertain`, optional
         The imprecise predictors and response whose centres are `X` and `y`.
+    groups, weights, time : ndarray of shape (n,), optional
+        Clusters, relative weights and the order in time, as in `fit`. Intervals allow for them.
     extras : dict
         Anything else that a measure or a method may want.
     """
@@ -49,6 +54,24 @@ class Draw:
     outliers: Mask | None = None
     uncertain: tuple[Any, Any] | None = None
     extras: dict[str, Any] = field(default_factory=dict)
+    groups: Any = None
+    weights: Any = None
+    time: Any = None
+
+    def model_data(self) -> ModelData:
+        data = ModelData.of(self.X, self.y)
+        if self.groups is not None:
+            data.groups = group_codes(self.groups, len(self.y))
+        if self.weights is not None:
+            weights = check_weights(self.weights, len(self.y))
+            data.frequencies, data.weights = (
+                np.sign(weights),
+                as_floats(np.where(weights > 0, weights / weights[weights > 0].mean(), 1.0)),
+            )
+        if self.time is not None:
+            index = pd.RangeIndex(len(self.y))
+            data.time = time_ranks(as_floats(self.time), data.groups, data.frequencies, index)
+        return data
 
 
 @dataclass(frozen=True)
@@ -64,7 +87,11 @@ def checked_draw(answer: Any) -> Draw:
         answer = Draw(*answer)
     elif isinstance(answer, Mapping) and {"X", "y"} <= answer.keys():
         extras = dict(answer)
-        known = {f.name: extras.pop(f.name) for f in fields(Draw) if f.name in extras}
+        known = {
+            f.name: extras.pop(f.name)
+            for f in fields(Draw)
+            if f.name in extras and f.name not in _ONLY_IN_A_DRAW
+        }
         answer = Draw(**{"extras": extras, **known})
     if not isinstance(answer, Draw):
         raise TypeError("A generator must return (X, y, coef), a mapping with X and y, or a Draw.")
