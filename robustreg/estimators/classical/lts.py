@@ -1,5 +1,6 @@
 """Least trimmed squares, as robustbase::ltsReg defines it."""
 
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -8,14 +9,18 @@ from scipy.special import ndtri
 from robustreg.data.model import ModelData
 from robustreg.estimators.base import Regressor
 from robustreg.estimators.classical import m_estimates
-from robustreg.estimators.classical.design import Design, least_distinct
+from robustreg.estimators.classical.design import Design, Sample, least_distinct
 from robustreg.estimators.parameters import BOOLEAN, number
 from robustreg.fits import Fit, Fitter, RowWeights, Scores
 from robustreg.numerics.arrays import Array
 from robustreg.robust.subsets import RIDGE, concentrate
 
 _CUT = float(ndtri(0.9875))  # scales within which ltsReg keeps a row for the refit
-_ROUNDS = ((0, 250), (1, 60), (2, 20), (50, 4))  # concentration steps, and the fits that go on
+# The rounds of a search: concentration steps, and the fits that go on.
+_QUICK, _THOROUGH = ((0, 250), (1, 60), (2, 20), (50, 20)), ((2, 50), (50, 50))
+_FINAL = ((3, 6), (8, 2), (200, 2))  # on all rows, after a search on a sample
+_FEW = 6  # coefficients, up to which the quick search is enough
+_MOST_SWAPS = 100
 _BORDER = 20  # rows on either side of the cut that are tried in an exchange
 
 # ltsReg's small-sample factors are 1 / (1 - a / n^b), fitted to simulations at the coverages 0.5
@@ -26,6 +31,18 @@ _MORE_SLOPES = (
     ((0.746945887, 0.562649372), (0.535478049, 0.543323462)),
     ((0.458580154, 1.122360711), (0.267178168, 1.102247878)),
 )
+
+
+Rounds = tuple[tuple[int, int], ...]
+
+
+@dataclass(order=True)
+class Subset:
+    """A sum of squares, its coefficients, and how often each row enters it."""
+
+    objective: float
+    coef: Array = field(compare=False)
+    kept: Array = field(compare=False)
 
 
 def _small_sample_factor(n: float, p: int, coverage: float) -> float:
@@ -51,30 +68,53 @@ def _least_rows(squares: Array, f: Array, size: float) -> Array:
     return kept
 
 
-def _squares_after(
-    Z: Array, y: Array, f: Array, squares: Array, share: float, steps: int, unit: float
-) -> Array:
-    """Concentration steps on each row of `squares`, in place; returns the objectives."""
-    rows = np.ascontiguousarray(np.column_stack([Z.T, (y / unit).clip(-1e100, 1e100)]))
-    return concentrate(rows, f, squares, share, RIDGE, True, steps)
+def _concentrated(
+    rows: Design | Sample, fits: Array, share: float, rounds: Rounds, unit: float
+) -> tuple[Array, Array]:
+    """The objectives and squared residuals, in the `unit`, of the fits that last, best first."""
+    table = np.column_stack([rows.Z.T, (rows.y / unit).clip(-1e100, 1e100)])
+    table = np.ascontiguousarray(table)
+    squares = ((rows.y - fits @ rows.Z) / unit).clip(-1e100, 1e100) ** 2
+    for steps, count in rounds:
+        objectives = concentrate(table, rows.f, squares, share, RIDGE, True, steps)
+        best = objectives.argsort()[:count]
+        objectives, squares = objectives[best], squares[best]
+    return objectives, squares
 
 
-def _candidates(design: Design, share: float) -> Array:
-    """Squared residuals, up to a factor, of the best minima that concentration steps reach."""
-    sample, unit = design.sample, design.spread
-    squares = ((sample.y - design.starts() @ sample.Z) / unit).clip(-1e100, 1e100) ** 2
-    for steps, count in _ROUNDS:
-        objectives = _squares_after(sample.Z, sample.y, sample.f, squares, share, steps, unit)
-        squares = squares[least_distinct(objectives, count, 1e-9)]
-    if sample.y is design.y:
-        return squares
-    roots = [np.sqrt(_least_rows(each, sample.f, share * design.count)) for each in squares]
-    fits = [np.linalg.lstsq((sample.Z * root).T, sample.y * root)[0] for root in roots]
-    squares = (design.residuals(np.array(fits)) / unit).clip(-1e100, 1e100) ** 2
-    objectives = _squares_after(design.Z, design.y, design.f, squares, share, 3, unit)
-    squares = squares[least_distinct(objectives, 1, 0.0)]
-    _squares_after(design.Z, design.y, design.f, squares, share, 200, unit)
-    return squares
+def _nearby(design: Design, best: list[Subset], starts: Array, reach: float) -> Array:
+    """The best fits, moved towards the starts by up to `reach` times a typical residual."""
+    centres = np.resize([each.coef for each in best], starts.shape)
+    moves, typical = starts - centres, np.sqrt(best[0].objective / best[0].kept.sum())
+    lengths = np.median(np.abs(moves @ design.sample.Z), axis=1) + design.floor
+    return (
+        centres + moves * (reach * typical * np.geomspace(0.2, 1, len(starts)) / lengths)[:, None]
+    )
+
+
+def _search(design: Design, size: float) -> Subset:
+    """Concentration from random starts; then, where there are many minima, from near the best."""
+    starts, sample = design.starts(), design.sample
+    concentrated = partial(_concentrated, share=size / design.count, unit=design.spread)
+
+    def minima(fits: Array, rounds: Rounds, count: int) -> list[Subset]:
+        objectives, squares = concentrated(design, fits, rounds=rounds)
+        best = squares[least_distinct(objectives, count, 1e-9)]
+        return sorted(_exchange(design, _least_rows(each, design.f, size)) for each in best)
+
+    if sample.y is not design.y:
+        objectives, squares = concentrated(sample, starts, rounds=_QUICK)
+        best = squares[least_distinct(objectives, 4, 1e-9)]
+        roots = np.sqrt([_least_rows(each, sample.f, size) for each in best])
+        fits = np.array([np.linalg.lstsq((sample.Z * u).T, sample.y * u)[0] for u in roots])
+        found = minima(fits, _FINAL, 1)
+        return min(found + minima(_nearby(design, found, starts[:12], 1.0), _FINAL, 1))
+    if len(design.Z) <= _FEW:
+        return minima(starts, _QUICK, 4)[0]
+    found = minima(starts, _THOROUGH, 8)
+    for some in (starts[0::5], starts[1::5], starts[2::5]):
+        found = sorted(found + minima(_nearby(design, found[:4], some, 5.0), _THOROUGH, 4))
+    return found[0]
 
 
 def _refit(design: Design, kept: Array) -> Array:
@@ -82,14 +122,13 @@ def _refit(design: Design, kept: Array) -> Array:
     return coef + design.least_squares(design.residuals(coef), kept)
 
 
-def _exchange(design: Design, kept: Array) -> tuple[float, Array, Array]:
+def _exchange(design: Design, kept: Array) -> Subset:
     """Swap a kept row for another while that lowers the sum of squares.
 
-    Concentration stops at many subsets that one swap improves. Returns the sum, the coefficients
-    and how often each row is kept.
+    Concentration stops at many subsets that one swap improves.
     """
     Z, f = design.Z, design.f
-    for _ in range(100):
+    for swaps in range(_MOST_SWAPS + 1):
         solved = np.linalg.inv(design.gram(kept)) @ Z
         coef = solved @ (kept * design.y)
         coef += solved @ (kept * design.residuals(coef))
@@ -101,13 +140,13 @@ def _exchange(design: Design, kept: Array) -> tuple[float, Array, Array]:
         cross = solved[:, i[:, 0]].T @ Z[:, j]
         change = r[j] ** 2 * stay[i] - r[i] ** 2 * (1 + h[j]) + 2 * r[i] * r[j] * cross
         change /= stay[i] * (1 + h[j]) + cross**2
-        if change.min(initial=0.0) >= -1e-9 * total - design.noise**2:
+        if swaps == _MOST_SWAPS or change.min(initial=0.0) >= -1e-9 * total - design.noise**2:
             break
         out, into = np.unravel_index(change.argmin(), change.shape)
         kept = kept.copy()
         kept[i[out, 0]] -= 1
         kept[j[into]] += 1
-    return total, coef, kept
+    return Subset(total, coef, kept)
 
 
 def _scores(design: Design, coef: Array) -> Scores:
@@ -123,8 +162,8 @@ def _fit_lts(coverage: float, reweight: bool, data: ModelData) -> Fit:
         return m_estimates.solve_m(data).fit()
     half = (n + q + 1) // 2
     size = min(np.floor(2 * half - n + 2 * (n - half) * coverage + 1e-9), n)
-    subsets = [_least_rows(squares, f, size) for squares in _candidates(design, size / n)]
-    objective, raw, kept = min((_exchange(design, each) for each in subsets), key=lambda x: x[0])
+    best = _search(design, size)
+    objective, raw, kept = best.objective, best.coef, best.kept
     scale = np.sqrt(objective / size) * _normal_factor(size / n)
     scale *= _small_sample_factor(n, q - 1, coverage)
     coef = raw
