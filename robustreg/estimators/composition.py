@@ -49,16 +49,19 @@ class Range:
 
     The values run from the simplest fit to the most flexible, which suits warm starts and ties.
     Many columns need a heavier penalty: `shrinks` is 1 for the weight of the penalty, and -1 for
-    the weight of the loss.
+    the weight of the loss. The values `if_faint` are added where the features have directions so
+    faint that all of the usual values would suppress them.
     """
 
     values: tuple[float, ...]
     power: int = 0
     shrinks: int = 0
+    if_faint: tuple[float, ...] = ()
 
-    def resolve(self, value: Any, y_scale: float, crowding: float) -> Array:
+    def resolve(self, value: Any, y_scale: float, crowding: float, faint: bool) -> Array:
         if is_auto(value):
-            return np.array(self.values) * y_scale**self.power * crowding**self.shrinks
+            values = sorted(self.values + self.if_faint) if faint and self.if_faint else self.values
+            return np.array(values) * y_scale**self.power * crowding**self.shrinks
         listed = np.unique(np.asarray(value, dtype=np.float64))
         return listed[::-1] if self.values[0] > self.values[-1] else listed
 
@@ -94,6 +97,10 @@ class Composed(Regressor):
     def _crowding(self, X: Array, w: Array) -> float:
         """How much heavier than usual the penalties are that "auto" tries."""
         return 1.0
+
+    def _is_faint(self, X: Array, w: Array, choices: Choices) -> bool:
+        """Whether "auto" also tries the values that a `Range` keeps for faint directions."""
+        return False
 
     def _choices(self, X: Array, w: Array) -> Choices:
         """The values of the features' tuning parameters."""
@@ -150,9 +157,9 @@ class _Plan:
             self.cv = list(self.cv)
         self.automatic = any(is_auto(getattr(model, name)) for name in self.ranges)
 
-    def _grid(self, y_scale: float, crowding: float) -> Grid:
+    def _grid(self, y_scale: float, crowding: float, faint: bool = False) -> Grid:
         return {
-            name: allowed.resolve(getattr(self.model, name), y_scale, crowding)
+            name: allowed.resolve(getattr(self.model, name), y_scale, crowding, faint)
             for name, allowed in self.ranges.items()
         }
 
@@ -171,7 +178,8 @@ class _Plan:
         model, crowding, X, y, w = self.model, 1.0, data.X, data.y, data.frequencies
         if self.automatic:
             y_scale = 1.0 if model.standardize else scale_about_median(y, w) or 1.0
-            grid = self._grid(y_scale, crowding := model._crowding(X, w))
+            crowding = model._crowding(X, w)
+            grid = self._grid(y_scale, crowding, model._is_faint(X, w, choices))
             loss = model._loss(grid)
         else:
             grid, loss = self.given

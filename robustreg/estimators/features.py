@@ -24,7 +24,7 @@ from robustreg.estimators.tuning import thin
 from robustreg.fits import Fit, KernelRank, Reduction
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.linalg import column_variances, covariance, principal_axes, spectrum
-from robustreg.numerics.scaling import Units, standardize
+from robustreg.numerics.scaling import Units, standard_columns, standardize
 from robustreg.numerics.weighted import scale_about_median
 from robustreg.reduction.bases import BASES, make_basis
 from robustreg.reduction.fitted import STRUCTURES, fitted_axes, ridge_axes
@@ -45,6 +45,7 @@ from robustreg.solvers.resistant import resistant_weights
 from robustreg.solvers.spaces import Space
 
 _MOST_COMPONENTS = 200  # that "auto" tries
+_FAINT = 1e-3  # the sum of a component's squared scores
 _MOST_REFINED = 50_000  # rows; with more, a narrow kernel needs a higher rank than it gets
 RELEVANCE = "relevance"  # the value of gamma that learns one for each column
 _RELEVANCE_COLUMNS = 50  # the most for which "auto" tries it
@@ -219,6 +220,14 @@ class PrincipalFeatures(Composed):
                 f"n_components={sizes[-1]} is more than X has columns (n_features={X.shape[1]})."
             )
         return {"n_components": sizes}
+
+    def _is_faint(self, X: Array, w: Array, choices: Choices) -> bool:
+        """Whether a component to be tried has next to no spread, as is usual in spectra."""
+        if self._uses_y:
+            return False
+        variances = spectrum(standard_columns(X, w, self.standardize)[2], w)[0]
+        count = max(_count(variances, size) for size in choices["n_components"])
+        return bool(count and w.sum() * variances[count - 1] < _FAINT)
 
     def _spaces(
         self, X: Array, y: Array, w: Array, choices: Choices

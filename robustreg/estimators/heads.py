@@ -9,12 +9,13 @@ from robustreg.solvers.losses import Grid, LeastSquares, Loss, Tube
 from robustreg.solvers.resistant import Bounded
 
 EPSILON = Range((0.4, 0.1, 0.0), power=1)
+_LIGHT = (1e3, 1e4, 1e5)  # the solver cannot certify a fit far beyond these
 
 
 def penalty_range(linear: bool) -> Range:
     """The values of C. A kernel's features are shorter than a standardised row, and need more."""
     values = (0.01, 0.1, 1.0, 10.0, 100.0) if linear else (0.1, 1.0, 10.0, 100.0, 1e3)
-    return Range(values, power=1, shrinks=-1)
+    return Range(values, power=1, shrinks=-1, if_faint=_LIGHT if linear else ())
 
 
 class LeastSquaresHead(Composed):
@@ -51,8 +52,8 @@ class BoundedHead(Composed):
     }
 
     def _ranges(self) -> dict[str, Range]:
-        C = Range((0.1, 1.0, 10.0, 100.0), power=2, shrinks=-1)
-        return {"steepness": Range((0.5, 1.0), power=-1), "C": C}
+        C = Range((0.1, 1.0, 10.0, 100.0), power=2, shrinks=-1, if_faint=_LIGHT)
+        return {"steepness": Range((0.5, 1.0), power=-1, if_faint=(0.125,)), "C": C}
 
     def _loss(self, grid: Grid) -> Loss:
         return Bounded(grid, self.tau, not self.penalize_intercept, relative=self.standardize)
