@@ -8,7 +8,8 @@ from typing import Any, cast
 import numpy as np
 
 from robustreg.data.model import ModelData
-from robustreg.numerics.arrays import Array, Mask
+from robustreg.data.variables import Variables
+from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.span import Span
 
 _EMPTY = partial(np.empty, (0, 0))
@@ -61,6 +62,23 @@ class MinMax:
 
 
 @dataclass(slots=True)
+class Cells:
+    """The cells that were replaced, by row and variable. A gap has no `recorded` value and no `z`.
+
+    `X` is the design afterwards, and `added_variance` is what the replacements add to the error
+    variance of each of its rows.
+    """
+
+    rows: Indices
+    variables: Indices
+    recorded: Array
+    expected: Array
+    z: Array
+    X: Array
+    added_variance: Array
+
+
+@dataclass(slots=True)
 class Scores:
     """An unshrunken linear fit to first order. Every covariance is computed from this.
 
@@ -110,6 +128,9 @@ class Fit:
         The effective number of coefficients, or a bound on it below the rank of X.
     relevance
         Each column's share of a learnt kernel's variance.
+    cells, check
+        The cells that it replaced; and a function of new rows' X and variables that does the same
+        for them. It fills their gaps, and repairs bad cells if its third argument is true.
     scores, unshrunk
         For a method with its own errors, a function that gives them; and the fit that is tested.
     effects, span
@@ -139,6 +160,8 @@ class Fit:
     kernel: KernelRank | None = None
     relevance: Array | None = None
     minmax: MinMax | None = None
+    cells: Cells | None = None
+    check: Callable[[Array, Variables, bool], Cells] | None = None
     scores: Callable[[], Scores] | None = None
     unshrunk: "Callable[[], Fit] | None" = None
     effects: list[Array] | None = None
@@ -166,6 +189,14 @@ class Fit:
             for effects, codes in zip(self.effects, data.absorbed, strict=True):
                 mean = mean + effects[codes]
         return mean
+
+    def mended(self, data: ModelData, repair: bool = True) -> tuple[ModelData, Cells | None]:
+        """New rows after its `check`, if it has one, and the cells that were replaced."""
+        data = data.recorded()
+        if self.check is None or not len(data.y):
+            return data, None
+        cells = self.check(data.X, data.variables or Variables.of(data.X), repair)
+        return data.with_mended(cells.X), cells
 
     def at(self, origin: Array) -> Array:
         """The fit at one row, then the slopes. Near the data, this form loses no digits."""

@@ -34,6 +34,7 @@ Frequencies = Annotated[str | None, _option("Counts: 2 repeats a row.", "COLUMN"
 Groups = Annotated[str | None, _option("Clusters, whose rows may be correlated.", "COLUMN")]
 Time = Annotated[str | None, _option("The order of a series, for HAC errors.", "COLUMN")]
 Vcov = Annotated[str | None, _option("classical, HC0 to HC3, CR1, CR2 or HAC.", "KIND")]
+Impute = Annotated[bool, _option("Keep rows with gaps in their predictors.", None, "--impute")]
 Seed = Annotated[int, _option("Seed of the random draws; 0 by default.", "N", min=0)]
 Jobs = Annotated[int | None, _option("Workers; -1 uses every core.", "N", "--jobs", "-j")]
 Json = Annotated[bool, _option("Print JSON instead of tables.", None, "--json")]
@@ -91,7 +92,8 @@ def _names(lists: list[str] | None) -> list[str] | None:
 
 
 def _sampling(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options[name] for name in ("weights", "frequencies", "groups", "time", "vcov")}
+    given = {name: options[name] for name in ("weights", "frequencies", "groups", "time", "vcov")}
+    return given | {"missing": "impute" if options["impute"] else "drop"}
 
 
 def _read(path: Path, options: dict[str, Any], **changes: Any) -> "pd.DataFrame":
@@ -125,6 +127,10 @@ def fit(
     groups: Groups = None,
     time: Time = None,
     vcov: Vcov = None,
+    impute: Impute = False,
+    no_repair: Annotated[
+        bool, _option("Take every cell as recorded.", None, "--no-repair")
+    ] = False,
     level: Annotated[float, _option("Coverage of the intervals; 0.95 by default.", "P")] = 0.95,
     anova: Annotated[bool, _option("Test each term.", None, "--anova")] = False,
     test: Annotated[list[str] | None, _option("Test, say, 'a = b'. Repeatable.", "TEXT")] = None,
@@ -149,7 +155,8 @@ def fit(
     new = _read(predict, context.params, sheet=None, skip=None, index=None) if predict else None
     if new is not None and index in new.columns:
         new = new.set_index(index)
-    result = rr.fit(formula, data, method, **_sampling(context.params), **_settings(settings))
+    chosen = _sampling(context.params) | ({"cells": False} if no_repair else {})
+    result = rr.fit(formula, data, method, **chosen | _settings(settings))
     report = reports.of_fit(result, level, anova, test)
     if bootstrap:
         draws = result.bootstrap(bootstrap, random_state=seed, n_jobs=jobs)
@@ -170,6 +177,7 @@ def compare(
     groups: Groups = None,
     time: Time = None,
     vcov: Vcov = None,
+    impute: Impute = False,
     cv: Annotated[int | None, _option("Folds; by default 10, or 5 on large data.", "N")] = None,
     draws: Annotated[int | None, _option("Bootstrap draws; 50 by default.", "N")] = None,
     seed: Seed = 0,

@@ -1,5 +1,6 @@
 """Each command's outcome as a `Report`."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -40,11 +41,16 @@ def of_fit(result: Any, level: float, anova: bool, hypotheses: list[str] | None)
 
 
 def add_predictions(report: Report, result: Any, new: pd.DataFrame, level: float) -> None:
-    table = result.predict(new, interval="prediction", level=level)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Repaired ")  # the report lists those cells
+        table = result.predict(new, interval="prediction", level=level)
     report.table = table.rename_axis(table.index.name or "row")
     title = f"With {100 * level:g}% prediction intervals"
     rows = {"row": table.index, **{name: table[name].to_numpy() for name in table}}
     report.add("predictions", Summary("Predictions", tables={title: table}), rows)
+    if result.fit.check and len(cells := result.cells_in(new)):
+        shown = {"Before predicting": cells.set_index("row")}
+        report.add("new_cells", Summary("Replaced cells", tables=shown), cells.to_dict("records"))
 
 
 def of_comparison(found: "Comparison") -> Report:

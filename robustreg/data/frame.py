@@ -1,5 +1,6 @@
 """From a formula and a data frame to the arrays that methods are fitted on."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -24,10 +25,13 @@ from robustreg.data.sampling import (
 from robustreg.data.source import Source, as_frame
 from robustreg.data.transforms import Coded, State, as_numbers, evaluate, readings
 from robustreg.data.validation import as_floats
+from robustreg.data.variables import empty_rows, fillable, variables_of, with_stand_ins
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.report.wording import examples
 
 MANY_LEVELS = 100  # a factor with as many is absorbed, if the method can, and still shown
+MANY_DROPPED = 0.1  # the share of the rows, from which the note on gaps mentions imputing
+_EMPTY = "Every predictor is missing in the rows labelled {}, so there is nothing to impute from."
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class ModelFrame:
     `data.y` is the response less the `offset`. `labels` is the index of the user's data,
     `positions` picks the rows used from it, and `dropped` labels those that had missing values.
     `absorbed` has the factors that are not in X, and the user's weights average `weight_unit`.
+    A gap in one of the `imputed` columns does not make its row incomplete.
     """
 
     formula: str
@@ -64,6 +69,7 @@ class ModelFrame:
     coding: Coding
     values: Values
     absorbed: dict[Variable, Coded]
+    imputed: tuple[str, ...] = ()
 
     @property
     def response(self) -> str:
@@ -104,7 +110,23 @@ class ModelFrame:
             data.groups = cluster_codes(data.groups, self.labels[positions])
         unit = _normalise(data)
         model = _model(self.parsed, values, data, list(self.absorbed))
+        if (old := self.data.variables) and old.build:
+            known = old.build.columns(old.values[rows])
+            gaps = {name: known[name].missing for name in self.imputed}
+            gaps = {name: gap for name, gap in gaps.items() if gap.any()}
+            columns, every = with_stand_ins(known, gaps, known), np.ones(len(positions), dtype=bool)
+            model["data"].variables = variables_of(
+                self.parsed, self.states, columns, gaps, every, model
+            )
         return replace(self, positions=positions, weight_unit=self.weight_unit * unit, **model)
+
+    def with_mended(self, data: ModelData, table: Array) -> "ModelFrame":
+        """This frame once a fit has mended its `data`, leaving this `table` of their variables."""
+        assert data.variables and data.variables.build
+        used = [v for v in self.values if v not in self.absorbed and v not in self.parsed.offsets]
+        return replace(
+            self, data=data, values=self.values | data.variables.build.values(table, used)
+        )
 
     def select(self, chosen: Any) -> Mask:
         """Which of the rows used are among the given labels, or true in the given mask."""
@@ -135,10 +157,11 @@ class ModelFrame:
         data = ModelData.of(self.coding.matrix(values, n_rows), np.zeros(n_rows))
         return replace(data, absorbed=tuple(codes)), _offset(self.parsed, values)
 
-    def encode(self, new: Any = None, weights: Any = None) -> NewRows:
+    def encode(self, new: Any = None, weights: Any = None, checked: bool = False) -> NewRows:
         """New rows, matched by column name; by default the rows used.
 
         Their `weights` are those given, or else those in the fit's column, if they have it.
+        Rows that will be `checked` for bad cells get their `variables`, and may have gaps.
         """
         if new is None and weights is None:
             return NewRows(self.data, self.offset, self.index, np.ones(len(self.index), dtype=bool))
@@ -146,13 +169,21 @@ class ModelFrame:
             raise ValueError("The rows used have their own weights; give weights with new rows.")
         source = Source(frame := as_frame(new))
         columns = {name: source.read(name, kind) for name, kind in self.kinds.items()}
-        complete = ~np.logical_or.reduce(
-            [np.zeros(len(frame), bool), *(c.missing for c in columns.values())]
-        )
+        own = self.data.variables if checked else None
+        gaps = {k: gap for k in self.imputed if own and (gap := columns[k].missing).any()}
+        empty = empty_rows(self.parsed, columns) if gaps else np.zeros(len(frame), bool)
+        if own and own.build and gaps:
+            columns = with_stand_ins(columns, gaps, own.build.columns(own.values))
+        complete = ~np.logical_or.reduce([empty, *(c.missing for c in columns.values())])
+        if empty.any():
+            warnings.warn(
+                f"{_EMPTY.format(examples(frame.index[empty]))} They get NaN.", stacklevel=4
+            )
         if not complete.any():
             return NewRows(self.data.take(np.arange(0)), 0.0, frame.index, complete)
         values = _evaluate(self.states, columns, complete, frame.index)
         data, offset = self.rows_of(values, int(complete.sum()))
+        data.variables = own and own.of_new(columns, gaps, complete)
         if (
             weights is None
             and isinstance(name := self.sampling.weights, str)
@@ -168,12 +199,17 @@ class ModelFrame:
 
 
 def model_frame(
-    formula: str, data: Any, sampling: Sampling | None = None, absorb: bool = False
+    formula: str,
+    data: Any,
+    sampling: Sampling | None = None,
+    absorb: bool = False,
+    impute: bool = False,
 ) -> ModelFrame:
     """Evaluate a formula on the rows of `data` that are complete and have positive weight.
 
     `.` leaves out the columns that the `sampling` names. With `absorb`, a factor of many levels
-    that enters no interaction gets no columns in X.
+    that enters no interaction gets no columns in X. With `impute`, rows with gaps in their
+    predictors are kept, for a method that can fill them.
     """
     source, sampling = Source(frame := as_frame(data)), sampling or Sampling()
     parsed = parse(formula, list(source.labels), sampling.columns)
@@ -189,10 +225,21 @@ def model_frame(
         for role in ("weights", "frequencies")
         if (given := getattr(sampling, role)) is not None
     }
-    gaps = {name: column.missing for name, column in columns.items()}
-    missing, where = _missing(gaps | {f"the {role}": np.isnan(w) for role, w in counts.items()})
+    imputed = fillable(parsed, columns) if impute else []
+    filled = set(imputed)
+    lost = {name: column.missing for name, column in columns.items() if name not in filled}
+    missing, where = _missing(lost | {f"the {role}": np.isnan(w) for role, w in counts.items()})
+    if imputed and (empty := empty_rows(parsed, columns)).any():
+        where = f"{where} {_EMPTY.format(examples(frame.index[empty]))} They were left out.".strip()
+        missing |= empty
     used = np.logical_and.reduce([~missing, *(w > 0 for w in counts.values())])
+    gaps = {name: gap for name in imputed if (gap := columns[name].missing & used).any()}
+    if not impute and missing.mean() > MANY_DROPPED:
+        where += _advice(parsed, columns, missing)
+    if not used.any():  # name an empty column, if that is the cause
+        with_stand_ins(columns, {k: used for k in imputed if columns[k].missing.all()}, columns)
     _check_rows(int(used.sum()), where)
+    columns = with_stand_ins(columns, gaps, {k: Column(columns[k].values[used]) for k in gaps})
 
     values = _evaluate(states, columns, used, frame.index)
     y = _response(parsed.response, columns, used, frame.index) - _offset(parsed, values)
@@ -214,6 +261,7 @@ def model_frame(
         time = read_time(source.per_row(sampling.time, "time"))[used]
         rows.time = time_ranks(time, rows.groups, rows.frequencies, labels)
     model = _model(parsed, values, rows, _large_factors(parsed, values) * absorb + parsed.absorbed)
+    model["data"].variables = variables_of(parsed, states, columns, gaps, used, model)
     notes = [column.note for column in columns.values() if column.note] + [where] * bool(where)
     single = [label for label, part in model["coding"].terms.items() if part.start == part.stop]
     notes += [f"Left out, having a single level: {examples(single)}."] * bool(single)
@@ -234,6 +282,7 @@ def model_frame(
         states,
         kinds,
         unit,
+        imputed=tuple(imputed),
         **model,
     )
 
@@ -244,6 +293,16 @@ def _missing(gaps: dict[str, Mask]) -> tuple[Mask, str]:
     where = ", ".join(f"{name} ({gaps[name].sum()})" for name in worst[:5])
     where = f"Values are missing in {where}{', ...' * (len(worst) > 5)}." if worst else ""
     return np.logical_or.reduce(list(gaps.values())), where
+
+
+def _advice(parsed: Formula, columns: dict[str, Column], dropped: Mask) -> str:
+    """The end of the note on gaps, if imputing would keep many of the dropped rows."""
+    filled = set(fillable(parsed, columns))
+    lost = [column.missing for name, column in columns.items() if name not in filled]
+    saved = dropped & ~np.logical_or.reduce([*lost, empty_rows(parsed, columns)])
+    if saved.mean() <= MANY_DROPPED or any(columns[name].missing.all() for name in filled):
+        return ""
+    return f" With missing='impute', the default method keeps {saved.sum():,} of those rows."
 
 
 def _normalise(data: ModelData) -> float:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robustreg.data.roles import Roles
+from robustreg.data.variables import Variables
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.span import Span
 
-_PER_ROW = ("X", "y", "frequencies", "groups", "weights", "time")
+_PER_ROW = ("X", "y", "frequencies", "groups", "weights", "time", "variables", "unmended")
 
 
 @dataclass(slots=True, repr=False, eq=False)
@@ -33,6 +34,11 @@ class ModelData:
         False if the plane must pass through the origin.
     absorbed
         The level codes of factors whose effects are fitted without columns in X.
+    variables
+        The recorded values that X is built from, unless they are just its columns. Only for a
+        method that imputes may they have gaps; X then holds NaN or stand-ins there.
+    unmended
+        X as it was, if a fit has replaced some of its cells. A refit starts from this.
     """
 
     X: Array
@@ -44,6 +50,8 @@ class ModelData:
     time: Indices | None = None
     intercept: bool = True
     absorbed: tuple[Indices, ...] = ()
+    variables: Variables | None = None
+    unmended: Array | None = None
 
     @staticmethod
     def of(X: Array, y: Array) -> "ModelData":
@@ -76,6 +84,12 @@ class ModelData:
     def counted(self, frequencies: Array) -> "ModelData":
         """The same rows under other frequencies."""
         return replace(self, frequencies=frequencies)
+
+    def with_mended(self, X: Array) -> "ModelData":
+        return replace(self, X=X, unmended=self.recorded().X)
+
+    def recorded(self) -> "ModelData":
+        return self if self.unmended is None else replace(self, X=self.unmended, unmended=None)
 
     def take(self, rows: Indices | Mask) -> "ModelData":
         """Some of the rows, with all of the columns."""

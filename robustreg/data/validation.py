@@ -3,9 +3,13 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
 from robustreg.numerics.arrays import Array, Indices
+from robustreg.report.wording import examples
+
+EMPTY_COLUMN = "No value is recorded for {}, so there is nothing to impute from. Leave it out."
 
 
 def as_floats(values: Any) -> Array:
@@ -36,19 +40,39 @@ def _record_columns(estimator: Any, X: Any, reset: bool) -> None:
     validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-def _name_bad_column(X: Any) -> None:
+def _name_bad_column(X: Any, gaps: bool = False) -> None:
     """scikit-learn's errors for a frame with text, dates or gaps do not say which column it is."""
     if type(X).__name__ != "DataFrame":
         return
     hint = "rr.fit reads factors, dates and numbers in text, and drops incomplete rows."
     for name, column in X.items():
-        if column.hasnans:
+        if column.hasnans and not gaps:
             raise ValueError(f"Input X contains NaN in column {name!r}. {hint}")
         if column.dtype.kind not in "fiubc":
             try:
                 column.astype(object).astype(np.float64)
             except (TypeError, ValueError) as error:
                 raise ValueError(f"Column {name!r} is not numeric ({error}). {hint}") from None
+
+
+def _gaps(estimator: Any, X: Any) -> dict[str, Any]:
+    """The option under which `validate_data` lets NaN pass, if the estimator imputes."""
+    imputes = get_tags(estimator).input_tags.allow_nan
+    _name_bad_column(X, imputes)
+    return {"ensure_all_finite": "allow-nan" if imputes else True}
+
+
+def _check_not_empty(estimator: Any, X: Array, w: Array | None = None) -> None:
+    """Refuse a row with nothing to impute from and, given the weights of a fit, an empty column."""
+    gaps = np.isnan(X)
+    if w is not None and (empty := gaps[w > 0].all(axis=0)).any():
+        names = np.asarray(getattr(estimator, "feature_names_in_", range(X.shape[1])))
+        raise ValueError(EMPTY_COLUMN.format(examples(names[empty])))
+    if (empty := gaps.all(axis=1) & (w is None or w > 0)).any():
+        raise ValueError(
+            f"Every predictor is missing in the rows at positions {examples(np.flatnonzero(empty))}"
+            ", so there is nothing to impute them from. Leave those rows out."
+        )
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:
@@ -82,10 +106,9 @@ def check_training_data(
         _record_columns(estimator, X, reset=True)
         X, y = table, column
     else:
-        _name_bad_column(X)
-        X, y = validate_data(
-            estimator, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2
-        )
+        options = {"y_numeric": True, "ensure_min_samples": 2, **_gaps(estimator, X)}
+        X, y = validate_data(estimator, X, y, dtype=np.float64, **options)
+        _check_not_empty(estimator, X, check_training_weights(sample_weight, len(y)))
     y = as_floats(y)
     if not np.isfinite(y).all():  # scikit-learn misses these in arrays of objects or text
         raise ValueError("Input y contains NaN or infinity.")
@@ -96,8 +119,9 @@ def check_new_data(estimator: Any, X: Any) -> Array:
     """Finite rows with the columns that the estimator was fitted on."""
     table = _plain(X, 2)
     if table is None:
-        _name_bad_column(X)
-        return as_floats(validate_data(estimator, X, dtype=np.float64, reset=False))
+        table = validate_data(estimator, X, dtype=np.float64, reset=False, **_gaps(estimator, X))
+        _check_not_empty(estimator, table)
+        return as_floats(table)
     _record_columns(estimator, X, reset=False)
     return table
 

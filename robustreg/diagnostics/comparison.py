@@ -11,7 +11,7 @@ import pandas as pd
 from robustreg.data.frame import ModelFrame, model_frame
 from robustreg.data.model import ModelData
 from robustreg.data.sampling import Sampling, dense_codes
-from robustreg.estimators.methods import Method, resolve_all
+from robustreg.estimators.methods import Method, resolve, resolve_all
 from robustreg.estimators.parameters import BOOLEAN, NONE, check_values, number
 from robustreg.inference.bootstrap import (
     Refit,
@@ -185,6 +185,13 @@ class Comparison(Reportable):
     def _notes(self) -> list[str]:
         notes = [f"{label}: {error}" for label, error in self.errors.items()]
         notes += [f"{k} did not converge." for k, fit in self.results.items() if not fit.converged]
+        for label, result in self.results.items():
+            if result.fit.cells:
+                gaps = np.isnan(result.fit.cells.z)
+                notes.append(
+                    f"{label} repaired {(~gaps).sum():,} cells and filled {gaps.sum():,} gaps. It "
+                    "does that afresh in each fold and draw, and for the held-out rows."
+                )
         notes.append(
             f"The capped MAE counts no error as more than {format_value(self._cap, 3)}, so that a "
             "few wild rows cannot decide the ranking. 'gap se' is the standard error of its gap to "
@@ -240,6 +247,7 @@ def compare(
     groups: Any = None,
     time: Any = None,
     vcov: str | None = None,
+    missing: str = "drop",
     cv: Any = None,
     n_draws: int | None = None,
     retune: bool | None = None,
@@ -254,8 +262,9 @@ def compare(
 
     Parameters
     ----------
-    formula, data, weights, frequencies, groups, time, vcov
-        As for `fit`.
+    formula, data, weights, frequencies, groups, time, vcov, missing
+        As for `fit`. With missing="impute" every method must be able to impute, and the default
+        is "adaptive" with and without the repair of bad cells.
     methods : list or dict
         Names, estimators or functions; a dict also gives them labels. By default "adaptive", the
         paper's six and the baselines "ols", "ridge", "pls" and "huber".
@@ -277,11 +286,16 @@ def compare(
     """
     check_values("compare", {"n_draws": n_draws, "retune": retune}, _RULES)
     count_workers(n_jobs)
+    if missing == "impute" and (methods is None or methods is METHODS):
+        methods = {"adaptive": "adaptive", "cells as recorded": resolve("adaptive", cells=False)}
     resolved = resolve_all(METHODS if methods is None else methods)
+    resolved = {label: method.handling(missing) for label, method in resolved.items()}
     for method in resolved.values():
         method.fitter()  # a bad parameter is the caller's mistake, not the method's failure
     absorb = all("absorbed factors" in method.honours for method in resolved.values())
-    frame = model_frame(formula, data, Sampling(weights, frequencies, groups, time), absorb)
+    frame = model_frame(
+        formula, data, Sampling(weights, frequencies, groups, time), absorb, missing == "impute"
+    )
     check_kind(vcov, frame.data)
     if methods is None or methods is METHODS:
         resolved = {

@@ -16,6 +16,7 @@ from robustreg.estimators.base import Regressor
 from robustreg.estimators.classical.lasso import Lasso
 from robustreg.estimators.classical.m_estimates import Huber
 from robustreg.estimators.least_squares import OLS
+from robustreg.estimators.parameters import check_values, one_of
 from robustreg.fits import Fit, Fitter
 from robustreg.numerics.arrays import Array
 from robustreg.report.wording import suggestion
@@ -46,6 +47,22 @@ class Method:
     def honours(self) -> frozenset[str]:
         return self.model.honours if isinstance(self.model, Regressor) else frozenset()
 
+    @property
+    def imputes(self) -> bool:
+        return isinstance(self.model, Regressor) and getattr(self.model, "missing", "") == "impute"
+
+    def handling(self, missing: str) -> "Method":
+        """This method, set to impute if `missing` asks for that."""
+        check_values("fit", {"missing": missing}, {"missing": one_of("drop", "impute")})
+        if missing == "drop" or self.imputes:
+            return self
+        if not (isinstance(self.model, Regressor) and hasattr(self.model, "missing")):
+            raise ValueError(
+                f"The method {self.name!r} cannot impute; only the default method, 'adaptive', "
+                "can. Use that, or missing='drop'."
+            )
+        return Method(self.name, clone(self.model).set_params(missing="impute"))
+
     def check(self, data: ModelData) -> None:
         """Refuse a model that the method cannot fit as it is written."""
         for need in sorted(data.needs - self.honours):
@@ -60,11 +77,12 @@ class Method:
             return self
         return Method(self.name, clone(self.model).set_params(**fit.params))
 
-    def trusting(self) -> "Method":
-        """This method without any screening of rows that it has."""
+    def trusting(self, fit: Fit) -> "Method":
+        """This method without any screening of rows. If `fit` repaired cells, it still does."""
         if not hasattr(self.model, "screen"):
             return self
-        return Method(self.name, clone(self.model).set_params(screen=False))
+        repairs = {"cells": True} if fit.cells and not np.isnan(fit.cells.z).all() else {}
+        return Method(self.name, clone(self.model).set_params(screen=False, **repairs))
 
 
 def resolve(method: Any, /, **parameters: Any) -> Method:

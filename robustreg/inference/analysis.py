@@ -60,6 +60,10 @@ class Analysis:
     fit: Fit
     vcov: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.fit.cells:
+            self.data = self.data.with_mended(self.fit.cells.X)
+
     @cached_property
     def fitted(self) -> Array:
         return self.fit.mean(self.data)

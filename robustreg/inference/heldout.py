@@ -83,7 +83,7 @@ class Folds:
         w = np.zeros(len(self.w))
         w[train] = self.w[train]
         fit = fitter(data.counted(w))
-        residuals = data.y[test] - fit.mean(data.take(test))
+        residuals = data.y[test] - fit.mean(fit.mended(data.take(test))[0])
         for codes in data.absorbed:  # a level that was held out whole is judged by its slopes
             unseen = np.bincount(codes, w)[codes[test]] == 0
             residuals -= (

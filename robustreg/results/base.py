@@ -21,8 +21,12 @@ class BaseResult(Reportable):
     def __init__(
         self, frame: ModelFrame, method: Method, fit: Fit, vcov: str | None = None
     ) -> None:
+        self.analysis, self._recorded = Analysis(frame.data, method, fit, vcov), frame
+        if fit.cells and frame.data.variables:
+            table = frame.data.variables.values.copy()
+            table[fit.cells.rows, fit.cells.variables] = fit.cells.expected
+            frame = frame.with_mended(self.analysis.data, table)
         self.frame, self.data, self.method, self.fit = frame, frame.data, method, fit
-        self.analysis = Analysis(frame.data, method, fit, vcov)
         self.dropped, self.converged = frame.dropped, bool(fit.converged)
 
     def _by_row(self, values: Array, name: str) -> pd.Series:
@@ -71,8 +75,10 @@ class BaseResult(Reportable):
         rows = self.flags if chosen is self.outliers else self.frame.select(chosen)
         with elapsed("Fitting"):
             if drop is None:
-                return self._again(self.frame.take(rows | ~self.flags), self.method.trusting())
-            return self._again(self.frame.take(~rows), self.method)
+                return self._again(
+                    self._recorded.take(rows | ~self.flags), self.method.trusting(self.fit)
+                )
+            return self._again(self._recorded.take(~rows), self.method)
 
     @staticmethod
     def _on_all_rows(table: pd.DataFrame, complete: Mask, index: pd.Index) -> pd.DataFrame:

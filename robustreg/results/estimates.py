@@ -1,14 +1,18 @@
 """The numbers of an ordinary fit: estimates, tests and predictions."""
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
+from robustreg.adaptive.repair_rows import cell_table, warn_of_repairs
 from robustreg.data.frame import NewRows
-from robustreg.estimators.parameters import NONE, check_values, one_of
+from robustreg.estimators.parameters import BOOLEAN, NONE, check_values, one_of
+from robustreg.fits import Cells
 from robustreg.inference.analysis import OPEN
 from robustreg.inference.errors import Errors, check_level
 from robustreg.inference.hypotheses import Test, anova, wald_test
@@ -136,13 +140,15 @@ class Estimates(BaseResult):
         level: float = 0.95,
         *,
         weights: Any = None,
+        repair: bool = True,
     ) -> Any:
         """Predict the response, on the scale that the formula gives it.
 
         Parameters
         ----------
         new : DataFrame or dict, optional
-            Matched by column name; a row with a missing value gets NaN. By default, the rows used.
+            Matched by column name; a row with a missing value gets NaN, unless the fit imputes.
+            By default, the rows used.
         interval : {"confidence", "prediction"}, optional
             For the mean, or for a new response that is not an outlier. A fit without standard
             errors, such as a kernel's, has only the latter, from held-out residuals.
@@ -150,16 +156,21 @@ class Estimates(BaseResult):
         weights : str or array-like, optional
             The new rows' relative weights, for prediction intervals. By default they are in the
             column that the fit used or, failing that, average.
+        repair : bool
+            A fit that repaired cells repairs those of new rows too, with a warning. False takes
+            the rows as given. Intervals widen for a row with a repaired or filled cell.
 
         Returns
         -------
         Series, or with `interval` a DataFrame with the columns `mean`, `lower` and `upper`.
         """
-        rules = {"interval": one_of("confidence", "prediction") | NONE}
-        check_values("predict", {"interval": interval}, rules)
+        rules = {"interval": one_of("confidence", "prediction") | NONE, "repair": BOOLEAN}
+        check_values("predict", {"interval": interval, "repair": repair}, rules)
         check_level(level)
-        rows, analysis = self.frame.encode(new, weights), self.analysis
-        data = rows.data
+        rows, cells = self._mended(new, weights, repair)
+        data, analysis = rows.data, self.analysis
+        if cells and new is not None:
+            warn_of_repairs(self._cell_table(cells, rows))
         mean = self.fit.mean(data) + rows.offset if len(data.y) else data.y
         if new is not None:
             mean = self._where_determined(mean, rows)
@@ -169,9 +180,45 @@ class Estimates(BaseResult):
             columns |= {"lower": mean - half, "upper": mean + half}
         elif interval:
             limits = analysis.errors.bounds(data, mean, level, interval == "prediction")
+            if cells:
+                half = ndtri((1 + level) / 2) * np.sqrt(cells.added_variance)
+                limits = (
+                    mean - np.hypot(mean - limits[0], half),
+                    mean + np.hypot(limits[1] - mean, half),
+                )
             columns |= dict(zip(("lower", "upper"), limits, strict=True))
         table = self._on_all_rows(pd.DataFrame(columns), rows.complete, rows.index)
         return table if interval else table["mean"].rename(self.frame.response)
+
+    def _mended(self, new: Any, weights: Any, repair: bool) -> tuple[NewRows, Cells | None]:
+        rows = self.frame.encode(new, weights, checked=self.fit.check is not None)
+        if new is None and repair:
+            return rows, self.fit.cells
+        data, cells = self.fit.mended(rows.data, repair)
+        return replace(rows, data=data), cells
+
+    def _cell_table(self, cells: Cells | None, rows: NewRows) -> pd.DataFrame:
+        variables = self.data.variables
+        levels = variables.build.levels if variables and variables.build else {}
+        table = cell_table(cells, rows.index[rows.complete], list(levels))
+        if any(levels[name] is not None for name in table["column"].unique()):
+            pairs = zip(map(levels.get, table["column"]), table["expected"], strict=True)
+            named = [value if names is None else names[int(value)] for names, value in pairs]
+            table["expected"] = pd.Series(named, dtype=object)
+        return table
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """The cells that the fit replaced: row, column, recorded and expected value, and z.
+
+        A filled gap has no recorded value and no z.
+        """
+        return self._cell_table(self.fit.cells, self.frame.encode())
+
+    def cells_in(self, new: Any) -> pd.DataFrame:
+        """The cells of new rows that `predict` replaces, in the form of `cells`."""
+        rows, cells = self._mended(new, None, True)
+        return self._cell_table(cells, rows)
 
     def _where_determined(self, mean: Array, rows: NewRows) -> Array:
         """The means, with NaN and a warning for rows in a cell of the factors that has no data."""

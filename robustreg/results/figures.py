@@ -12,6 +12,7 @@ from robustreg.inference.flags import CUTOFF, judge
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.weighted import mad, median
 from robustreg.plots import reduction, residuals
+from robustreg.plots.cells import draw_cells
 from robustreg.plots.marks import panel_grid
 from robustreg.report.style import Figure, plain
 from robustreg.results.estimates import Estimates
@@ -126,6 +127,15 @@ def _distances(panel: Any, result: Estimates, new: Any = None) -> None:
     reduction.draw_distances(panel, sets, (score, orthogonal))
 
 
+def _cells(panel: Any, result: Estimates) -> None:
+    cells, variables = result.fit.cells, result.data.variables
+    if cells and variables and variables.build:
+        names = list(variables.build.levels)
+        draw_cells(panel, cells.rows, cells.variables, cells.z, result.frame.index, names)
+    else:
+        panel.set(title="No cell was replaced", xticks=[], yticks=[])
+
+
 def plot_result(
     result: Estimates, kind: str | Sequence[str] | None = None, new: Any = None
 ) -> Figure:
@@ -139,6 +149,7 @@ def plot_result(
         "residuals": (True, _residuals),
         "weights": (True, _weights),
         "coefficients": (result.fit.coef is not None, _coefficients),
+        "cells": (bool(fit.cells) or "cells" in (kind or ()), _cells),
         "cv": (searched, _cv),
         "loadings": (reduced, _loadings),
         "distances": (reduced, lambda panel, result: _distances(panel, result, new)),

@@ -21,9 +21,10 @@ def fit(
     groups: Any = None,
     time: Any = None,
     vcov: str | None = None,
+    missing: str = "drop",
     **parameters: Any,
 ) -> Result | IntervalResult:
-    """Fit a regression to the complete rows of a data frame.
+    """Fit a regression to a data frame.
 
     Parameters
     ----------
@@ -47,8 +48,12 @@ def fit(
         The order of a series, whose errors may be correlated over time.
     vcov : {"classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC"}, optional
         A textbook covariance, in place of the one that `groups` and `time` imply.
+    missing : {"drop", "impute"}
+        With "impute", the default method keeps rows with gaps in their predictors, and fills them
+        from the other predictors, in new rows too.
     **parameters
-        Set on the method, as in `fit("y ~ x", data, "svr", kernel="rbf")`.
+        Set on the method, as in `fit("y ~ x", data, "svr", kernel="rbf")`. With `cells=False` the
+        default method takes every cell as recorded.
 
     Returns
     -------
@@ -68,7 +73,11 @@ def fit(
                 raise ValueError(
                     "A fit to intervals has no standard errors, so it takes no vcov or time."
                 )
+            if missing != "drop":
+                raise ValueError("A fit to intervals cannot impute; it takes only missing='drop'.")
             return fit_intervals(formula, data, method, sampling, **parameters)
         resolved = resolve("adaptive" if method is None else method, **parameters)
-        frame = model_frame(formula, data, sampling, "absorbed factors" in resolved.honours)
+        resolved = resolved.handling(missing)
+        absorb = "absorbed factors" in resolved.honours
+        frame = model_frame(formula, data, sampling, absorb, resolved.imputes)
         return Result(frame, resolved, vcov)

@@ -31,6 +31,8 @@ class Result(Estimates):
     fitted, residuals, weights : Series
         By the labels of the rows used. The weights run from 0 (an outlier) to 1. Only the
         adaptive method fits with them; for others they are the verdict of the residual rule.
+    cells : DataFrame
+        The cells that the default method repaired or filled.
     outliers, dropped : Index
         The labels of the flagged rows, and of those left out for missing values.
     scale, rsquared, edf, nobs : float
@@ -88,8 +90,8 @@ class Result(Estimates):
     def plot(self, kind: Any = None, new: Any = None) -> Figure:
         """The diagnostic panels that apply, or those named in `kind`.
 
-        They are "outliers", "residuals", "weights", "coefficients" or "curve" and, for a component
-        model, "cv", "loadings" and "distances", which also shows any `new` rows.
+        They are "outliers", "residuals", "weights", "coefficients" or "curve", "cells" and, for a
+        component model, "cv", "loadings" and "distances", which also shows any `new` rows.
         """
         with elapsed("Drawing"):
             return figures.plot_result(self, kind, new)

@@ -116,11 +116,28 @@ def _notes(result: Estimates) -> list[str]:
             f"{share:.0%} of the rows are flagged, and the fit describes the others. Unless so "
             "many are errors, look for a missing term, a second population or a transformation."
         )
+    if result.fit.cells and not np.isnan(result.fit.cells.z).all():
+        notes.append(
+            "The repaired cells disagree with the rest of their rows, and the fit uses their "
+            "expected values. Check them against the source; cells=False takes them as recorded."
+        )
     if not result.converged:
         notes.append(
             "The solver stopped before passing its optimality test; this is its best point."
         )
     return notes
+
+
+def _cell_facts(result: Estimates) -> dict[str, str]:
+    if not result.fit.cells:
+        return {}
+    cells, facts = result.cells, {}
+    for label, part in cells.groupby(np.where(cells["z"].isna(), "Gaps filled", "Cells repaired")):
+        counts = part["column"].value_counts()
+        where = ", ".join(f"{name} {count:,}" for name, count in counts[:5].items())
+        rows = f"{(n := part['row'].nunique()):,} row{'s' * (n > 1)}"
+        facts[str(label)] = f"{len(part):,} in {rows} ({where}{', ...' * (len(counts) > 5)})"
+    return facts
 
 
 def summarise(result: Estimates, level: float) -> Summary:
@@ -140,6 +157,7 @@ def summarise(result: Estimates, level: float) -> Summary:
     if result.vcov:
         facts["Standard errors"] = result.vcov
     facts["Rows flagged as outliers"] = _listed(result.outliers)
+    facts |= _cell_facts(result)
     facts["Converged"] = "yes" if result.converged else "no"
     tables = {}
     if (table := _coefficients(result, level)) is not None:
@@ -147,6 +165,10 @@ def summarise(result: Estimates, level: float) -> Summary:
             table = table.drop(columns="unshrunk", errors="ignore")
         intervals = f", with {100 * level:g}% confidence intervals" * result.has_intervals
         tables[f"Coefficients{intervals}"] = table
+    if result.fit.cells and len(repaired := result.cells.dropna(subset="z")):
+        worst = repaired.sort_values("z", key=abs, ascending=False)[:_LABELS_SHOWN].sort_index()
+        part = f", the worst {len(worst)} of {len(repaired):,}" * (len(worst) < len(repaired))
+        tables[f"Repaired cells{part}"] = worst.set_index("row").infer_objects()
     title = f"{result.frame.response}: {result.method.name} regression"
     return Summary(title, facts, tables, _notes(result))
 
@@ -162,6 +184,7 @@ def as_dict(result: Estimates, level: float) -> dict[str, Any]:
             "level": level,
             "coefficients": _coefficients(result, level),
             "outliers": result.outliers,
+            "cells": result.cells.to_dict("records") if result.fit.cells else [],
             "dropped": result.dropped,
             "notes": _notes(result),
         }

@@ -29,7 +29,7 @@ SPARSE_SLOPES = (2.0, -1.5, 1.0)
 
 ROWS = number("an integer >= 3", lambda v: isinstance(v, Integral) and int(v) >= 3)
 _TEST_ROWS = number("an integer >= 0", lambda v: isinstance(v, Integral) and int(v) >= 0)
-_RULES = {
+RULES = {
     "n": ROWS,
     "p": COUNT,
     "rho": number("a number from 0 up to, but not including, 1", lambda v: 0 <= v < 1),
@@ -91,8 +91,8 @@ def collinear(
         errors and the choice of outliers in y then differ between replications.
     """
     grid = {"n": n, "p": p, "rho": rho, "contamination": contamination, **factors}
-    check_values("collinear", {"n_test": n_test}, _RULES)
-    return Design(partial(draw_collinear, n_test=n_test), grid).checked(_RULES)
+    check_values("collinear", {"n_test": n_test}, RULES)
+    return Design(partial(draw_collinear, n_test=n_test), grid).checked(RULES)
 
 
 def intervals(
@@ -111,9 +111,9 @@ def intervals(
     defaults rho=0, slopes="sparse" and outliers="shift".
     """
     grid = {"n": n, "p": p, "width": width, "contamination": contamination, **factors}
-    check_values("intervals", {"n_test": n_test}, _RULES)
+    check_values("intervals", {"n_test": n_test}, RULES)
     generate = partial(draw_collinear, rho=0, slopes="sparse", outliers="shift", n_test=n_test)
-    return Design(generate, grid).checked(_RULES)
+    return Design(generate, grid).checked(RULES)
 
 
 def draw_collinear(

@@ -1,0 +1,215 @@
+"""The default fit: the row-wise fit, after mending the predictors where the data call for it.
+
+Gaps are always filled. Bad cells are replaced only on clear evidence that the table has errors;
+otherwise the result is exactly the row-wise fit. A mended row is noisier than the others, and is
+weighted by its precision.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from robustreg.adaptive.repair_rows import Columns, Mended, Mender
+from robustreg.data.folds import merge_rows
+from robustreg.data.model import ModelData
+from robustreg.data.variables import Variables
+from robustreg.fits import Fit, Fitter
+from robustreg.numerics.arrays import Array, Indices, Mask
+from robustreg.numerics.linalg import column_variances, spectrum
+from robustreg.numerics.weighted import MAD_TO_SD, mad, median, scale_about_median
+from robustreg.robust.cells import CellModel, fit_cell_model
+from robustreg.robust.cells_margins import FAR, SUSPECT, deserves_a_look, log_t
+from robustreg.robust.cells_tails import Candidates, Tails, response_ratios
+
+FEWEST_ROWS = 15  # that can show a cell to be wrong
+GROSS, MILD = np.log(5), np.log(100)  # the log Bayes factors from which errors are repaired
+RELATED = 0.25  # the share of a column's variance that the others must explain, to mend it alone
+UNEXPLAINED = 4.0  # SDs; a response this far from both readings of a cell belongs to a bad row
+LEAST_NOISE = 1e-6  # of the response's spread, which keeps an exact fit's ratios finite
+LEAST_PRECISION = 1e-4
+
+
+def fit_cells(data: ModelData, fit_rows: Fitter, repair: bool = True, impute: bool = False) -> Fit:
+    """With `impute`, the variables may have gaps, and the fit can fill those of new rows."""
+    data = data.recorded()
+    if not (repair or impute) or not data.X.size:
+        return fit_rows(data)
+    variables, used = data.variables or Variables.of(data.X), data.frequencies > 0
+    columns = Columns.of(variables, used)
+    table = columns.read(variables)[0]
+    gaps = impute and bool(np.isnan(table).any())
+    keys = np.nan_to_num(table, nan=np.inf) if gaps else table
+    rows, frequencies = merge_rows(keys, data.y, data.frequencies)
+    table, y = table[rows], data.y[rows]
+    repair = repair and len(rows) >= FEWEST_ROWS and table.shape[1] > 1
+    fit = None if gaps else fit_rows(data)
+    if repair and fit and fit.rows:
+        repair = deserves_a_look(table, y, fit.rows.weights[rows])
+    if fit and not (repair or impute and table.size):
+        return fit
+
+    if not impute:  # a constant column must change nothing
+        varies = (table != table[0]).any(axis=0)
+        columns, table = columns.only(varies), table[:, varies]
+    mender = Mender.of(columns, fit_cell_model(table, y, frequencies), variables[used])
+    problem = _Problem(data, variables, rows, fit_rows)
+    if repair and (repaired := _fit_repaired(problem, mender, fit)):
+        return repaired
+    if fit is None:
+        mended = mender.mend(data.X, variables)
+        return _fit_mended(problem, mender, mended, _Pilot(problem, mender, mended))
+    if impute and fit.coef is not None:
+        fit.check = partial(mender.check, fit.coef)
+    return fit
+
+
+class _Problem(NamedTuple):
+    """The data, their distinct `rows` of positive frequency, and the row-wise fit."""
+
+    data: ModelData
+    variables: Variables
+    rows: Indices
+    fit_rows: Fitter
+
+
+class _Pilot:
+    """A fit to mended rows at equal precision.
+
+    `errors` are held out. Their variance is a whole row's `noise`, plus what mending `added`.
+    """
+
+    def __init__(self, problem: _Problem, mender: Mender, mended: Mended) -> None:
+        data, rows = replace(problem.data, X=mended.X), problem.rows
+        fit = problem.fit_rows(data)
+        assert fit.coef is not None
+        self.coef, self.added = fit.coef, mender.added_variance(mended, fit.coef)
+        self.ridge = _Ridge(data, fit)
+        self.errors = (data.y - fit.mean(data)) / self.ridge.rest
+        errors, w = self.errors[rows], np.ones(len(rows))
+        least = LEAST_NOISE * (scale_about_median(data.y[rows], w) or 1.0)
+        total = max(mad(errors, w), least)
+        # Half of the errors lie within 1 / MAD_TO_SD of their own SDs.
+        squares = (MAD_TO_SD * errors.clip(-FAR * total, FAR * total)) ** 2
+        self.noise = max(median(squares - self.added[rows], w), total**2 / 10)
+
+
+class _Ridge:
+    """The ridge regression that has a fit's row weights and degrees of freedom.
+
+    It stands in for the fit's uncertainty. `rest` is 1 less the leverage of one copy of each row.
+    """
+
+    def __init__(self, data: ModelData, fit: Fit) -> None:
+        assert fit.rows and fit.edf
+        mass = fit.rows.weights * data.mass
+        rows, leverages, edf = mass > 0, np.zeros(len(mass)), fit.edf
+        Z, w = data.X[rows], mass[rows] / mass.sum()
+        for codes in data.absorbed:
+            shares = np.bincount(codes[rows], w)
+            leverages[rows] += 1 / shares[codes[rows]] - 1
+            edf -= np.count_nonzero(shares) - 1
+        Z -= w @ Z
+        unit = np.abs(Z).max(axis=0)
+        unit[unit == 0] = np.inf
+        Z /= unit
+        sd = np.sqrt(column_variances(Z, w)) + 1e-12
+        variances, axes = spectrum(Z / sd, w, mixed_units=False)
+        sizes = variances + np.logspace(-8, 3, 45)[:, None]
+        nearest = np.abs(1 + (variances / sizes).sum(axis=1) - edf).argmin()
+        root = axes / sd[:, None] / np.sqrt(sizes[nearest])
+        leverages[rows] += 1 + ((Z @ root) ** 2).sum(axis=1)
+        leverages[rows] *= w / np.maximum(data.frequencies[rows], 1)
+        self.rest = np.maximum(1 - leverages, 0.02)
+        self._root = root / unit[:, None] / np.sqrt(mass.sum())
+
+    def variances(self, moves: sparse.csr_array) -> Array:
+        """Those of the fit's change along each row of `moves`, over the error variance."""
+        return ((moves @ self._root).clip(-FAR, FAR) ** 2).sum(axis=1)
+
+
+def _fit_repaired(problem: _Problem, mender: Mender, row_wise: Fit | None) -> Fit | None:
+    """The fit with bad cells replaced; None without clear evidence that this is better."""
+    data, variables, model = problem.data, problem.variables, mender.model
+    table = mender.columns.read(variables)[0]
+    found, counted = Candidates.of(model, table), np.zeros(len(table), dtype=bool)
+    counted[problem.rows] = ~found.bad_rows[problem.rows]
+    suspects = np.abs(found.z) > SUSPECT
+    if _rows_suffice(model, found.columns[suspects & counted[found.rows]]):
+        return None
+    trial = mender.mend(data.X, variables, found, suspects)
+    pilot = _Pilot(problem, mender, trial)
+    responses, explained = _ask_response(found, variables, mender, trial, suspects, pilot)
+    counted[found.rows[~explained]] = False
+    recorded = (~np.isnan(table[counted])).sum(axis=0) * (model.margins.trusted < np.inf)
+    weigh = partial(Tails.of, found, counted[found.rows], recorded)
+    tails = weigh(responses)
+    against = _loss_to(row_wise, problem, pilot) if row_wise else 0.0
+    # Mild errors look just like a real tail, so only the response can vouch for them.
+    if tails.gross - against < GROSS and (
+        tails.evidence - against < MILD or tails.evidence - weigh().evidence < MILD
+    ):
+        return None
+    bad = tails.errors(found, responses) & (data.frequencies[found.rows] > 0)
+    if _rows_suffice(model, found.columns[bad]):
+        return None
+    mended = mender.mend(data.X, variables, found, bad)
+    return _fit_mended(problem, replace(mender, tails=tails), mended, pilot)
+
+
+def _loss_to(row_wise: Fit, problem: _Problem, pilot: _Pilot) -> float:
+    """How much better the row-wise fit predicts held-out responses, in log likelihood; else 0."""
+    data, rows = problem.data, problem.rows
+    errors = (data.y - row_wise.mean(data)) / _Ridge(data, row_wise).rest
+    gains = log_t(errors[rows], pilot.noise) - log_t(pilot.errors[rows], pilot.noise)
+    return max(float(gains.sum()), 0.0)
+
+
+def _rows_suffice(model: CellModel, columns: Indices) -> bool:
+    """Whether bad cells in these columns are better left to the row-wise fit.
+
+    So they are if they share one column that the others say little about: nothing can mend them.
+    """
+    return not len(columns) or (np.ptp(columns) == 0 and model.explained(columns[0]) < RELATED)
+
+
+def _ask_response(
+    found: Candidates,
+    variables: Variables,
+    mender: Mender,
+    trial: Mended,
+    replaced: Mask,
+    pilot: _Pilot,
+) -> tuple[Array, Mask]:
+    """Each candidate's `response_ratios`, and whether any reading of it explains the response."""
+    rows, columns = found.rows, mender.columns.variable[found.columns]
+    offsets = mender.columns.read(variables)[1]
+    centre = found.expected + (0.0 if offsets is None else offsets[rows, found.columns])
+    points = mender.within(centre + np.array([[0.0], [1.0], [-1.0]]) * found.sd, columns)
+    points = np.r_[points.ravel(), variables.values[rows, columns]]
+    moves = variables.moves(
+        trial.plain, trial.values, np.tile(rows, 4), np.tile(columns, 4), points
+    )
+    expected, up, down, recorded = (moves @ pilot.coef).reshape(4, -1)
+    unknown, errors = ((up - down) / 2) ** 2, pilot.errors[rows] - expected
+    noise = pilot.noise + np.maximum(pilot.added[rows] - replaced * unknown, 0)
+    rest = pilot.ridge.rest  # a remote row's held-out error is larger than the others'
+    noise *= np.maximum(np.median(rest[rest < 1]) / rest[rows], 1)
+    effects = recorded - expected
+    doubt = pilot.noise * pilot.ridge.variances(moves[3 * len(rows) :] - moves[: len(rows)])
+    miss = errors - errors.clip(np.minimum(effects, 0), np.maximum(effects, 0))
+    explained = np.abs(miss) < UNEXPLAINED * np.sqrt(noise + unknown)
+    return response_ratios(errors, effects, noise, unknown, doubt), explained
+
+
+def _fit_mended(problem: _Problem, mender: Mender, mended: Mended, pilot: _Pilot) -> Fit:
+    data, added = problem.data, mender.added_variance(mended, pilot.coef)
+    precision = np.maximum(pilot.noise / (pilot.noise + added), LEAST_PRECISION)
+    weights = precision if data.weights is None else precision * data.weights
+    fit = problem.fit_rows(replace(data, X=mended.X, weights=weights))
+    assert fit.coef is not None
+    fit.cells = mender.report(mended, problem.variables, fit.coef)
+    fit.check = partial(mender.check, fit.coef)
+    return fit
