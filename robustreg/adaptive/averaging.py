@@ -1,35 +1,26 @@
 """Shrink a weighted least-squares fit by averaging over priors, each weighed by its evidence."""
 
-from functools import lru_cache
-from math import log, sqrt, tanh
+from functools import cached_property, lru_cache
+from math import log, pi, sqrt, tanh
 
 import numpy as np
+from scipy.linalg import lapack
 
-from robustreg.adaptive.sparse import average_subsets, shortlist
-from robustreg.numerics.arrays import Array
-from robustreg.numerics.linalg import spectrum
+from robustreg.adaptive.sparse import Sparse, sparse_posterior
+from robustreg.numerics.arrays import Array, Indices
+from robustreg.numerics.linalg import NULL, svd, triangle
+from robustreg.robust import constants as c
+from robustreg.robust.subsets import CANCELLED, cross_products
 
-# Signal in a component grows as this power of its variance: 0 is Zellner's prior, and 1 is ridge.
-POWERS = np.array([-3.0, -1.5, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 3.0])[:, None]
-# Prior odds of the families: the powers; the leading components; any one component; few columns.
-SMOOTH, LEADING, SINGLE, SPARSE = 0.45, 0.3, 0.05, 0.6
-BEAM = 6
-# Shrinkage is eased once it moves the slopes this many times as far (squared) as noise would.
-GUARD = 1.5
-# Few slopes say little about their prior, so this share of the shrinkage is given back, except
-# along directions that hold under about 1% of the leading variance.
-FEW_SLOPES = {1: 1.0, 2: 0.7, 3: 0.45, 4: 0.2}
-# Half is given back at this F statistic too: huge slopes say nothing about the modest ones.
-OVERWHELMING = 2000.0
+_POWERS = np.array(c.POWERS)[:, None]
 
 
 @lru_cache(maxsize=64)
 def _priors(rank: int) -> tuple[Array, Array, Array]:
     """For this rank: masks of the leading components, the shapes' log priors, and a unit grid."""
-    counts = np.arange(1, min(rank, 6))
-    odds = np.r_[
-        np.full(len(POWERS), SMOOTH / len(POWERS)), LEADING * 0.25 ** (counts - 1), SINGLE / rank
-    ]
+    counts, (smooth, leading, single, _) = np.arange(1, min(rank, 6)), c.ODDS
+    powers = np.full(len(_POWERS), smooth / len(_POWERS))
+    odds = np.r_[powers, leading * 0.25 ** (counts - 1), single / rank]
     grid = np.linspace(0, 1, min(20 + rank // 2, 100))
     masks = (np.arange(rank) < counts[:, None]).astype(np.float64)
     return masks, np.log(odds / len(grid))[:, None], grid
@@ -44,7 +35,7 @@ def _spectral(z: Array, e: Array, rss: float, n: float) -> tuple[float, Array, A
     """
     masks, priors, grid = _priors(len(z))
     squares, spare = z * z, n - len(z)
-    shapes = np.concatenate([e**POWERS, masks * e, [squares >= squares.max() * (1 - 1e-9)]])
+    shapes = np.concatenate([e**_POWERS, masks * e, [squares >= squares.max() * (1 - 1e-9)]])
     shapes[:3] /= shapes[:3, -1:]
     span = 7 + log(n / max(rss, 1e-3 if spare < 1 else 1e-24))
     ratios = np.exp(span * grid - 2)[:, None] * shapes[:, None, :]
@@ -63,162 +54,189 @@ def _spectral(z: Array, e: Array, rss: float, n: float) -> tuple[float, Array, A
     return top + log(total), 1 - mean, spread, float(weights @ errors.ravel() / n)
 
 
+def _compress(D: Array, u: Array) -> Array:
+    """As few rows as have the cross-products of the weighted rows of D."""
+    if np.count_nonzero(u) <= D.shape[1]:
+        return D[u > 0] * np.sqrt(u[u > 0])[:, None]
+    products = cross_products(D, u)
+    absent = float(products[0, 0] == 0)  # the intercept's column, of a plane through the origin
+    products[0, 0] += absent
+    R, failed = lapack.dpotrf(products)
+    if failed or (R.diagonal() ** 2 < CANCELLED * products.diagonal()).any():
+        return triangle(D, u)
+    R[0, 0] -= absent
+    return R
+
+
+def _components(Z: Array, most: int) -> tuple[Array, Array, Array]:
+    """The SVD of Z, whose rank is at most `most`, without its null directions.
+
+    Where the smaller cross-product matrix is well conditioned, its eigenvectors are faster.
+    """
+    if (rank := min(most, Z.shape[1])) > 10:
+        A = Z if len(Z) >= Z.shape[1] else Z.T
+        values, vectors = lapack.dsyevd(A.T @ A)[:2]
+        values, vectors = values[: -rank - 1 : -1], vectors[:, : -rank - 1 : -1]
+        if values[-1] > CANCELLED * values[0]:
+            s = np.sqrt(values)
+            return (A @ vectors / s, s, vectors) if A is Z else (vectors, s, A @ vectors / s)
+    U, s, Vt = svd(Z)
+    rank = int(np.count_nonzero(s > NULL * s[:1]))
+    return U[:, :rank], s[:rank], Vt[:rank].T
+
+
+class LeastSquares:
+    """The last column of A on the `free` columns, and on the principal components of the `rest`.
+
+    The rest are first adjusted for the free columns, by `projection`, and multiplied by `unit` to
+    have length 1. Their components have `axes` and `lengths`, and the response's coordinates on
+    them are `z`. `free_root` makes the free columns orthonormal, but for `unseen` directions.
+    """
+
+    def __init__(self, A: Array, free: Indices, rest: Indices, mass: float) -> None:
+        self.free, self.rest = free, rest
+        norms = np.sqrt(np.einsum("ij,ij->j", A, A))
+        sizes = np.maximum(norms[free], 10 * sqrt(mass))  # one size, unless a column is remote
+        U, s, Vt = svd(A[:, free] / sizes)
+        seen, axes = s > NULL, Vt.T / sizes[:, None]
+        U, self.free_root, self.unseen = U[:, seen], axes[:, seen] / s[seen], axes[:, ~seen]
+        self.log_det = float(np.log(s[seen]).sum() + np.log(sizes).sum())
+        Z, y = A[:, rest], A[:, -1]
+        overlap, y_overlap = U.T @ Z, y @ U
+        self.projection, self.base = self.free_root @ overlap, self.free_root @ y_overlap
+        Z, y = Z - U @ overlap, y - U @ y_overlap
+        left = np.sqrt(np.einsum("ij,ij->j", Z, Z))
+        self.unit = (left > NULL * (norms[rest] + 1e-3)) / np.maximum(left, 1e-13)
+        U, self.lengths, self.axes = _components(Z * self.unit, len(A) - U.shape[1])
+        self.z = y @ U
+        residuals = y - U @ self.z
+        self.rss, self.total = float(residuals @ residuals), float(y @ y)
+        self.slopes = self.axes @ (self.z / self.lengths)
+        self.rank = self.free_root.shape[1] + len(self.z)
+
+    def complete(self, slopes: Array) -> Array:
+        """All coefficients, given the slopes of the scaled columns."""
+        theta = np.empty(len(self.free) + len(self.rest))
+        theta[self.rest] = slopes = slopes * self.unit
+        theta[self.free] = self.base - self.projection @ slopes
+        return theta
+
+    def root(self) -> Array:
+        """The coefficients of coordinates that are orthonormal: the free ones, then components."""
+        k, root = self.free_root.shape[1], np.zeros((len(self.free) + len(self.rest), self.rank))
+        root[self.rest, k:] = turn = self.axes / self.lengths * self.unit[:, None]
+        root[self.free] = np.column_stack([self.free_root, -self.projection @ turn])
+        return root
+
+
 class ModelAverage:
     """The posterior of the coefficients of a design D whose last column is the response.
 
-    The first `n_free` columns have a flat prior. The others are adjusted for them and scaled to
-    length 1. `u` weighs the rows, `n` is their effective number, and `inflation` turns the weighted
-    residual variance into that of the estimates.
+    The first `n_free` columns have a flat prior. `u` weighs the rows, `n` is their effective
+    number, and `inflation` turns the weighted residual variance into that of the estimates.
 
     `theta` is the posterior mean and `unshrunk` least squares; `edf` and `rank` count the degrees
-    of freedom of each. Over the error variance, the posterior covariance of the scaled slopes is
-    the sum of `diagonal` along `axes`, `beyond` across them, `block` among `columns`, and the
-    square of `contrast`.
+    of freedom of each. `cost` is minus the log marginal likelihood. The fit is `exact` if its
+    residuals are within `rounding`.
     """
 
     def __init__(
-        self, D: Array, n_free: int, u: Array, n: float, inflation: float = 1.0, shrink: bool = True
+        self,
+        D: Array,
+        n_free: int,
+        u: Array,
+        n: float,
+        inflation: float = 1.0,
+        shrink: bool = True,
+        rounding: float = 0.0,
     ) -> None:
-        self.n_free, self.mass = n_free, float(u.sum())
-        self.mean = u @ D / self.mass
-        A = D[:, n_free:] - self.mean[n_free:]
-        sd = left = np.sqrt(np.einsum("ij,ij,i->j", A, A, u))
-        self.free_root = np.zeros((n_free - 1, 0))
-        self.projection = np.zeros((n_free - 1, A.shape[1]))
-        if n_free > 1:
-            F = D[:, 1:n_free] - self.mean[1:n_free]
-            variances, axes = spectrum(F, u)
-            self.free_root = (axes / np.sqrt(variances * self.mass))[:, variances > 1e-20]
-            basis = F @ self.free_root
-            overlap = (basis.T * u) @ A
-            self.projection = self.free_root @ overlap
-            A -= basis @ overlap
-            left = np.sqrt(np.einsum("ij,ij,i->j", A, A, u))
-        varies = left > 1e-9 * sd + 1e-13 * sqrt(self.mass)
-        self.unit = (varies / np.maximum(sd, 1e-13))[:-1]
-        Z, y = A[:, :-1], A[:, -1].copy()
-        Z *= self.unit
-        variances, self.axes = spectrum(Z, u, mixed_units=False)
-        self.lengths = np.sqrt(variances * self.mass)
-        z, residuals = np.zeros(len(variances)), y
-        for _ in range(3 if len(z) and self.lengths[-1] < 0.03 else 1):  # iterative refinement
-            z += (u * residuals) @ Z @ self.axes / self.lengths
-            slopes = self.axes @ (z / self.lengths)
-            residuals = y - Z @ slopes
-        self.rank = 1 + self.free_root.shape[1] + len(z)
-        self.df, self.rss = n - self.rank, float(u @ residuals**2)
-        rounding = 1e-22 * self.mass + 1e-27 * sd[-1] ** 2
-        self.exact = self.rss < rounding and (self.df > 0.5 or not varies[-1])
-        self.theta = self.unshrunk = self._complete(slopes)
-        self.edf, self.diagonal, self.beyond = float(self.rank), 1 / self.lengths**2, 0.0
-        self.columns, self.block = np.zeros(0, dtype=np.intp), np.zeros((0, 0))
-        self.contrast = np.zeros(len(slopes))
-        if shrink and z.any() and not self.exact:
-            self._shrink(Z, y, u, z, inflation * self.rss)
+        A, columns, mass = _compress(D, u), np.arange(D.shape[1] - 1), float(u.sum())
+        self.fit = fit = LeastSquares(A, columns[:n_free], columns[n_free:], mass)
+        self.rank, self.edf, self.df = fit.rank, float(fit.rank), n - fit.rank
+        noise = rounding**2 * mass + 1e-27 * fit.total
+        self.exact = fit.rss <= noise and (self.df > 0.5 or fit.total <= noise)
+        self.theta = self.unshrunk = fit.complete(fit.slopes)
+        if shrink and self.df >= 2 and not self.exact:
+            variances = fit.axes**2 @ fit.lengths**-2 * (inflation * fit.rss / self.df)
+            if (huge := fit.slopes**2 > c.OVERWHELMING**2 * variances).any():
+                free = np.concatenate([fit.free, fit.rest[huge]])
+                self.fit = fit = LeastSquares(A, free, fit.rest[~huge], mass)
+        self._n, self._rss = max(self.df, 0) + len(fit.z), inflation * fit.rss
+        variance = max(fit.total, 1e-300) / max(self._n, 1)
+        self.cost = self._n * (log(2 * pi * variance) + 1) / 2 + fit.log_det
+        # Over the error variance, the posterior covariance of the scaled slopes is `_along` the
+        # axes and `_beyond` across them, mixed with the sparse prior's by its `_share`.
+        self._along, self._beyond, self._share = fit.lengths**-2, 0.0, 0.0
+        if shrink and fit.z.any() and not self.exact:
+            self._shrink()
 
-    def _shrink(self, Z: Array, y: Array, u: Array, z: Array, rss: float) -> None:
-        n, p = max(self.df, 0) + len(z), int(np.count_nonzero(self.unit))
-        size = sqrt(rss + z @ z)
-        z, noise = z / size, self.diagonal
-        evidence, factors, spread, variance = _spectral(z, noise[0] / noise, rss / size**2, n)
-        slopes, used = self.axes @ (factors * z / self.lengths), factors.sum()
-        self.diagonal = noise * (factors + spread * z * z / variance)
-        self.beyond = noise[-1] * factors[-1] / max(1 - factors[-1], 0.01)
-        depth = int(min(p - 1, n / 2, 16))
-        if depth > 0:
-            self.columns = shortlist(Z, y, u, depth)
-            roots = np.concatenate([self.axes[self.columns] * self.lengths, [z]])
-            gram = roots @ roots.T
-            gram[-1, -1] = 1.0
-            rival, mean, moment = average_subsets(gram, float(n), float(p), depth, BEAM)
-            share = (1 + tanh((rival + log(SPARSE) - evidence) / 2)) / 2
-            variance += share * (mean[-2] - variance)
-            used += share * (mean[-1] - used)
-            gap = -slopes
-            gap[self.columns] += mean[:-2]
-            slopes += share * gap
-            self.diagonal *= 1 - share
-            self.beyond *= 1 - share
-            self.block = (moment - mean[:-2] * mean[:-2, None]) * (share / variance)
-            self.contrast = gap * sqrt(share * (1 - share) / variance)
-        if self.df >= 2:
-            gap = z / self.lengths - slopes @ self.axes
-            few, between = self.axes[self.columns], self.contrast @ self.axes
-            left = self.diagonal.sum() + np.vdot(self.block @ few, few) + between @ between
-            expected = variance * max(noise.sum() - left, 0)
-            ease = max(1 - GUARD * expected / (float(gap @ gap) + 1e-300), 0) ** 2
-            strength = (float(z @ z) / len(z) / variance / OVERWHELMING) ** 2
-            back = max(FEW_SLOPES.get(len(z), 0.0), strength / (1 + strength))
-            eased = ease + (1 - ease) * back * self._spanned()
-            slopes += self.axes @ (eased * gap)
-            used += eased.mean() * (len(z) - used)
-        self.theta = self._complete(size * slopes)
-        self.edf = float(self.rank - len(z) + used)
+    def sparse(self, sweeps: int) -> Sparse:
+        """The posterior of the scaled slopes under the spike-and-slab prior alone."""
+        fit = self.fit
+        response = fit.z / sqrt(self._rss + fit.z @ fit.z)
+        return sparse_posterior(fit.axes * fit.lengths, response, self._n, sweeps)
 
-    def _spanned(self) -> Array:
-        """Near 1 along the components that hold over 1% of the leading variance, else near 0."""
-        return 1 / (0.99 + 0.01 * (self.lengths[:1] / self.lengths) ** 2)
+    def _shrink(self) -> None:
+        fit, noise, rank = self.fit, self._along, len(self.fit.z)
+        size = sqrt(self._rss + fit.z @ fit.z)
+        z, rss = fit.z / size, self._rss / size**2
+        evidence, factors, spread, variance = _spectral(z, noise[0] / noise, rss, self._n)
+        slopes, used = fit.axes @ (factors * z / fit.lengths), factors.sum()
+        self._along = noise * (factors + spread * z * z / variance)
+        self._beyond = noise[-1] * factors[-1] / max(1 - factors[-1], 0.01)
+        if rank > 1 and self._n > 3:
+            self._sparse = sparse = self.sparse(min(c.SWEEPS[0] + 2 * len(slopes), c.SWEEPS[1]))
+            if self.df >= 2:  # columns that are exact combinations of others share out an effect
+                sparse.mean = fit.axes @ (sparse.mean @ fit.axes)
+            rival = sparse.evidence + log(c.ODDS[-1])
+            self._share = share = (1 + tanh((rival - evidence) / 2)) / 2
+            variance += share * (sparse.variance - variance)
+            self._between = (sparse.mean - slopes) * sqrt(share * (1 - share) / variance)
+            slopes += share * (sparse.mean - slopes)
+            used += share * (sparse.used - used)
+            evidence = float(np.logaddexp(evidence, rival))
+        if self.df >= 2 and rank < c.FEW_SLOPES:
+            # Directions with under about 1% of the leading variance stay shrunk.
+            spanned = 1 / (0.99 + 0.01 * noise / noise[0])
+            back = (1 - ((rank - 1) / (c.FEW_SLOPES - 1)) ** 2) * spanned
+            slopes += fit.axes @ (back * (z / fit.lengths - slopes @ fit.axes))
+            used += back.mean() * (rank - used)
+        self.theta, self.cost = fit.complete(size * slopes), self.cost - evidence
+        self.edf = float(self.rank - rank + used)
 
-    def _complete(self, slopes: Array) -> Array:
-        """All coefficients, given the scaled slopes."""
-        slopes = slopes * self.unit
-        free = self.projection[:, -1] - self.projection[:, :-1] @ slopes
-        theta = np.concatenate([[0.0], free, slopes])
-        theta[0] = self.mean[-1] - self.mean[:-1] @ theta
-        return theta
+    @cached_property
+    def _among_few(self) -> tuple[Indices, Array]:
+        return self._sparse.covariance()
 
-    def adjusted(self, D: Array) -> tuple[Array, Array]:
-        """Rows of D as centred free columns, and as the other columns adjusted and scaled."""
-        k = self.n_free
-        F, Z = D[:, 1:k] - self.mean[1:k], D[:, k:-1] - self.mean[k:-1]
-        if k > 1:
-            Z -= F @ self.projection[:, :-1]
-        Z *= self.unit
-        return F, Z
-
-    def leverages(self, D: Array, wary: bool = False) -> Array:
-        """Posterior variance of the fit at each row, over the error variance.
-
-        If `wary`, the prior is believed only in directions where the rows hardly vary.
-        """
-        F, Z = self.adjusted(D)
-        scores, few = (Z @ self.axes) ** 2, Z[:, self.columns]
-        h = scores @ self.diagonal + (Z @ self.contrast) ** 2
-        h += np.einsum("ij,ij->i", few @ self.block, few)
-        if wary:
-            h = np.maximum(h, scores @ (self._spanned() / self.lengths**2))
-        h += 1 / self.mass + ((F @ self.free_root) ** 2).sum(axis=1)
+    def leverages(self, D: Array) -> Array:
+        """Posterior variance of the fit at each row, over the error variance."""
+        fit, F = self.fit, D[:, self.fit.free]
+        Z = (D[:, fit.rest] - F @ fit.projection) * fit.unit
+        scores = (Z @ fit.axes) ** 2
+        h = scores @ self._along
         if scores.shape[1] < Z.shape[1]:
-            h += self.beyond * np.maximum(np.einsum("ij,ij->i", Z, Z) - scores.sum(axis=1), 0)
-        if self.free_root.shape[1] < F.shape[1]:  # a level that no weighted row has
-            seen = self.free_root / np.linalg.norm(self.free_root, axis=0)
-            h[((F - F @ seen @ seen.T) ** 2).sum(axis=1) > 1e-8] = 1e12
-        return h
+            h += self._beyond * np.maximum(np.einsum("ij,ij->i", Z, Z) - scores.sum(axis=1), 0)
+        if self._share > 1e-3:
+            picked, cov = self._among_few
+            h += self._share * (np.einsum("ij,ij->i", Z[:, picked] @ cov, Z[:, picked]) - h)
+            h += (Z @ self._between) ** 2
+        h[(np.abs(F @ fit.unseen) > 1e-8).any(axis=1)] = 1e12  # a level that no weighted row has
+        return h + ((F @ fit.free_root) ** 2).sum(axis=1)
 
-    def studentize(self, D: Array, u: Array) -> Array:
+    def held_out(self, D: Array, u: Array) -> Array:
         """Each row's prediction error had it been left out, in units of the errors' SD."""
         h = self.leverages(D)
-        rest = np.maximum(1 - u * h, 0.01)
+        # A mixture of priors can put a leverage near 1, where the formula no longer holds.
+        rest = np.maximum(1 - u * h, max(1 - self.edf / np.count_nonzero(u), 0.1) / 2)
         return (D[:, -1] - D[:, :-1] @ self.theta) / np.sqrt(rest * (rest + h))
 
-    def orthonormal(self, D: Array) -> tuple[Array, Array, Array]:
-        """Coordinates in which least squares has unit covariance, over the error variance.
-
-        Returns the rows of D in them, the coefficients of each coordinate, and the posterior
-        covariance.
-        """
-        F, Z = self.adjusted(D)
-        k, free = self.n_free, 1 + self.free_root.shape[1]
-        turn, first = self.axes / self.lengths, 1 / sqrt(self.mass)
-        basis = np.column_stack([np.full(len(D), first), F @ self.free_root, Z @ turn])
-        root = np.zeros((D.shape[1] - 1, self.rank))
-        root[k:, free:] = turn * self.unit[:, None]
-        root[1:k] = -self.projection[:, :-1] @ root[k:]
-        root[1:k, 1:free] = self.free_root
-        root[0] = -self.mean[:-1] @ root
-        root[0, 0] = first
-        few, between = self.axes[self.columns], self.contrast @ self.axes
-        along = np.diag(self.diagonal) + few.T @ self.block @ few + np.outer(between, between)
-        posterior = np.eye(self.rank)
-        posterior[free:, free:] = along * self.lengths * self.lengths[:, None]
-        return basis, root, posterior
+    def posterior(self) -> Array:
+        """The posterior covariance over the error variance, in the coordinates of `fit.root`."""
+        fit, along = self.fit, np.diag(self._along)
+        if self._share > 1e-3:
+            (picked, cov), between = self._among_few, self._between @ fit.axes
+            along += self._share * (fit.axes[picked].T @ cov @ fit.axes[picked] - along)
+            along += np.outer(between, between)
+        posterior, k = np.eye(fit.rank), fit.free_root.shape[1]
+        posterior[k:, k:] = along * fit.lengths * fit.lengths[:, None]
+        return posterior

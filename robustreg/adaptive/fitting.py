@@ -10,22 +10,31 @@ from robustreg.adaptive.steps import Solution, solve, solve_trusting
 from robustreg.data.folds import merge_rows
 from robustreg.data.model import ModelData
 from robustreg.fits import Fit, RowWeights
-from robustreg.numerics.arrays import Array, Indices
+from robustreg.numerics.arrays import Array, Indices, Mask
+from robustreg.robust.subsets import select, whitener
 from robustreg.robust.trimmed import as_counts
 
 
 def fit_rows(data: ModelData, shrink: bool = True, screen: bool = True) -> Fit:
     """Fit the distinct rows in a standard order, so that the caller's order cannot matter."""
-    rows, w = merge_rows(data.X, data.y, data.frequencies)
-    w = as_counts(w)
-    layout = Layout(data.X[rows], data.y[rows], w, data.roles)
-    solution = (solve if screen else solve_trusting)(layout, w, shrink)
-    source, used = _sources(data, rows), data.frequencies > 0
-    robustness, fit = solution.robustness[source], _plane(layout, solution.theta)
+    used = data.mass > 0
+    kinds = None if data.weights is None else np.unique(data.weights, return_inverse=True)[1]
+    rows, w = merge_rows(data.X, data.y, data.frequencies * used, kinds)
+    w, weights = as_counts(w), None if data.weights is None else data.weights[rows]
+    if weights is not None and weights.min() == weights.max():
+        weights = None
+    layout = Layout(data.X[rows], data.y[rows], w, data.roles, data.intercept)
+    source = _sources(data, rows, used)
+    if screen:
+        solution = solve(layout, w, weights, _dependence(data, layout, w, source, used), shrink)
+    else:
+        solution = solve_trusting(layout, w, weights, shrink)
+    theta, robustness = solution.levelled(solution.average.theta), solution.judged.robustness
+    fit, robustness = _plane(layout, theta), robustness[source]
     fit.rows = RowWeights(used * robustness * solution.soft[source], used & (robustness < 0.5))
-    fit.scale, fit.edf = solution.scale * layout.y_unit, solution.average.edf
-    fit.scores = partial(scores_of, solution, w, source, used)
-    fit.unshrunk = partial(_unshrunk, solution, w) if shrink else None
+    fit.scale, fit.edf = solution.scale(theta) * layout.y_unit, solution.average.edf
+    fit.scores = partial(scores_of, solution, source, used)
+    fit.unshrunk = partial(_unshrunk, solution) if shrink else None
     return fit
 
 
@@ -34,17 +43,40 @@ def _plane(layout: Layout, theta: Array) -> Fit:
     return Fit(coefficients[1:], float(coefficients[0]))
 
 
-def _unshrunk(solution: Solution, w: Array) -> Fit:
-    return _plane(solution.layout, solution.unshrunk(w))
+def _unshrunk(solution: Solution) -> Fit:
+    return _plane(solution.layout, solution.levelled(solution.average.unshrunk))
 
 
-def _sources(data: ModelData, rows: Indices) -> Indices:
-    """For each row of positive frequency, the position of its equal among the distinct `rows`."""
-    source, copies = np.zeros(len(data.y), dtype=np.intp), data.frequencies > 0
+def _sources(data: ModelData, rows: Indices, used: Mask) -> Indices:
+    """For each row that is used, the position of its equal among the distinct `rows`."""
+    source, copies = np.zeros(len(data.y), dtype=np.intp), used.copy()
     source[rows], copies[rows] = np.arange(len(rows)), False
     if copies.any():
-        table = np.column_stack([data.X, data.y]) + 0.0
+        weights = [] if data.weights is None else [data.weights]
+        table = np.ascontiguousarray(np.column_stack([data.X, data.y, *weights]) + 0.0)
         keys = table.view(f"V{table.itemsize * table.shape[1]}").ravel()
         order = keys[rows].argsort()
         source[copies] = order[keys[rows[order]].searchsorted(keys[copies])]
     return source
+
+
+def _dependence(data: ModelData, layout: Layout, w: Array, source: Indices, used: Mask) -> float:
+    """How many rows hold the evidence of one, if they share clusters or follow each other in time.
+
+    It is the design effect of the clipped residuals of least squares.
+    """
+    if data.groups is None and data.time is None:
+        return 1.0
+    T = whitener(layout.D, w, np.full(layout.D.shape[1], 1e-9))
+    residuals = layout.D @ T[-1]
+    residuals -= select(residuals, w, 0.5)
+    limit = 3 * select(np.abs(residuals), w, 0.5)
+    e = residuals.clip(-limit, limit)[source[used]]
+    e -= e.mean()
+    total = e @ e + 1e-300
+    if data.groups is not None:
+        return max(float((np.bincount(data.groups[used], e) ** 2).sum() / total), 1.0)
+    assert data.time is not None
+    sums = np.bincount(data.time[used], e)
+    lagged = min(max(float(sums[1:] @ sums[:-1] / (sums @ sums + 1e-300)), 0.0), 0.95)
+    return max(float(sums @ sums / total) * (1 + lagged) / (1 - lagged), 1.0)

@@ -1,131 +1,174 @@
 """What the errors of the default fit follow from: its scores, bread and noise."""
 
 from functools import partial
+from math import exp, sqrt
 
 import numpy as np
+from scipy.special import expit, stdtrit
 
+from robustreg.adaptive.search import free_penalty
 from robustreg.adaptive.steps import Solution
-from robustreg.adaptive.tails import NewErrors, skewness
 from robustreg.fits import Scores
 from robustreg.numerics.arrays import Array, Indices, Mask
-from robustreg.numerics.weighted import median
+from robustreg.numerics.weighted import quantile
+from robustreg.robust import constants as c
+from robustreg.robust.subsets import squared_lengths, whitener
 
-SANDWICH_ROWS = 50  # at this many rows, the sandwich and the equal-variance matrix count alike
-LEVEL_ROWS = 10  # and likewise within a level of a factor
 SATURATED = (
     "The rows that fit the model are too few to determine its coefficients and the error variance, "
     "so coefficients and means have no honest intervals."
 )
 
 
-def _sandwich(solution: Solution, basis: Array, w: Array, df: float) -> tuple[Array, Array]:
-    """The unshrunken fit's covariance in orthonormal coordinates, and the rows' score residuals.
+def _sandwich(solution: Solution, basis: Array, residuals: Array, df: float) -> Array:
+    """The unshrunken fit's covariance, in coordinates that are orthonormal under its weights.
 
-    The sandwich is noisy in small samples, so it is drawn towards the matrix for equal variances.
+    A row's squared score is noisy, so it is drawn towards what the variance function predicts.
     """
-    D, average, precision = solution.layout.D, solution.average, solution.precision
-    robustness, soft, weight = (
-        solution.robustness,
-        solution.soft,
-        solution.robustness * solution.soft,
-    )
-    count, mass, doubt = (float(w @ v) for v in (robustness, weight, robustness * (1 - robustness)))
-    leverage = np.minimum(precision * weight * np.einsum("ij,ij->i", basis, basis), 1.0)
-    residuals = np.where(robustness > 0, D[:, -1] - D[:, :-1] @ average.unshrunk, 0.0)
-    # The mean slope of the score over its mean weight. Rows on the ramp of `robustness` lower it.
-    slope = float(w @ (weight * (2 * soft - 1)) / mass)
-    slope = max(slope - 10 * doubt / count, 0.7 * slope, 0.2)
-    scores = precision * (weight * residuals / slope) ** 2
-    # The residuals of a small level say little about its variance.
-    levels = basis[:, 1 : 1 + average.free_root.shape[1]]
-    rarity = precision * weight * np.einsum("ij,ij->i", levels, levels)
-    pooled, share = w @ scores / df, 1 / (1 + SANDWICH_ROWS / count + LEVEL_ROWS * rarity)
+    w, weights, robustness = solution.w, solution.weights, solution.judged.robustness
+    count, rank, k = float(w @ robustness), basis.shape[1], solution.layout.n_levels
+    leverage = np.minimum(weights * np.einsum("ij,ij->i", basis, basis), 1.0)
+    F = solution.layout.D[:, :k].copy()
+    T = whitener(F, w * weights, free_penalty(solution.layout, k))
+    rarity = np.minimum(weights * squared_lengths(F, T), leverage) * (k > 1)
+    own = (weights * residuals / solution.slope) ** 2
+    shape = (solution.precision * solution.ratios) ** 2
+    modelled = robustness * shape * (w @ (own / shape)) / df
     # A remote row draws the fit to itself, so its left-out error speaks for it, as in HC3.
-    remote = (leverage - rarity - 2 * average.rank / count).clip(0, 0.8)
-    meat = share * (scores / (1 - remote) ** 2 + leverage * pooled * robustness)
-    meat += (1 - share) * pooled * weight * count / mass
-    cov = (basis.T * (w * precision * meat)) @ basis
-    # The score is flatter along directions in which the rows have large errors.
-    flatness = w * precision * share * weight * ((2 * soft - 1 - 10 * (1 - robustness)) / slope - 1)
-    values, axes = np.linalg.eigh((basis.T * flatness) @ basis)
-    bread = (axes / (1 + (values - values.mean()).clip(-0.5, 0.5))) @ axes.T
-    cov = bread @ cov @ bread
-    cov *= 1 + 2 * (1 - mass / count) * average.rank / count  # soft weights overfit
-    # The level of the fit is the mean of the trusted residuals, whatever the soft weights.
-    u = w * precision * robustness
-    level = average.mass / u.sum() * (u * robustness) @ residuals**2 / df
-    cov[0, 0] = max(cov[0, 0], level * (1 + 6 * doubt / count))
-    # Rows that crowd around the cut on one side may be on the wrong side of it.
-    scale = np.sqrt(u @ residuals**2 / df)
-    z = solution.errors / scale
-    crowd = w @ (np.sign(z) * ((np.abs(z) > 2.5) & (np.abs(z) < 6))) / count
-    cov[0, 0] += average.mass * (crowd * scale) ** 2
-    return cov * (1 + abs(crowd)), np.sqrt(precision * weight) * residuals / slope
+    remote = (leverage - rarity - 2 * rank / count).clip(0, 0.8)
+    own = own / (1 - remote) ** 2 + leverage * modelled
+    share = 1 / (1 + c.SANDWICH_ROWS / count + c.LEVEL_ROWS * rarity)
+    meat = share * own + (1 - share) * modelled * solution.soft * count / (
+        (w * robustness) @ solution.soft
+    )
+    # A row near the cutoff may or may not belong, which moves the fit by its deletion effect.
+    meat += (
+        _doubt(solution)
+        * (solution.precision * solution.soft * residuals / (1 - leverage.clip(0, 0.8))) ** 2
+    )
+    softness = 1 - (w * robustness) @ solution.soft / count
+    return (basis.T * (w * meat)) @ basis * (1 + 2 * softness * rank / count)
 
 
-def _tail_bias(solution: Solution, basis: Array, w: Array, inside: Mask) -> Array:
-    """How far the fit would move if the distrusted end of a skewed tail counted in full.
+def _doubt(solution: Solution) -> Array:
+    """The variance of each row's indicator of belonging."""
+    judged = solution.judged
+    chance = expit((judged.law.cutoff - np.abs(judged.scores)) / c.DOUBT)
+    return chance * (1 - chance) * ~judged.grouped
 
-    A small sample shows little of its tail, so there the errors' skewness stands in. But the shift
-    is little more than the distrusted rows on that side could cause.
+
+def _rivals(solution: Solution, basis: Array) -> list[Array]:
+    """Moves to the least-squares planes of rival splits, times the roots of their probabilities."""
+    if solution.found is None:
+        return []
+    best, criterion, D = solution.found.best, solution.found.criterion, solution.layout.D
+    odds = {
+        split: exp(min(best.cost - split.cost, 0) / c.TEMPER) for split in criterion.found.values()
+    }
+    total, penalty = sum(odds.values()), free_penalty(solution.layout, D.shape[1])
+
+    def plane(kept: Array) -> Array:
+        T = whitener(D, kept * solution.precision, penalty)
+        return (solution.w * solution.weights * (D @ (T[-1] / T[-1, -1]))) @ basis
+
+    rivals = [split for split in odds if split is not best and odds[split] > 0.01 * total]
+    centre = plane(best.kept) if rivals else 0.0
+    return [sqrt(odds[split] / total) * (plane(split.kept) - centre) for split in rivals]
+
+
+def _level_bias(solution: Solution, residuals: Array) -> float:
+    """How far the plane may lie from the errors' mean, beyond the variance of its scores.
+
+    Soft weights lean to the mode; the flagged end of a long tail is left out; a small sample seldom
+    shows that tail in full; and rows crowd the cutoff on one side together.
     """
-    u, v, errors = w * solution.robustness, w * inside, np.where(inside, solution.errors, 0.0)
-    count, mean = u.sum(), v @ errors / v.sum()
-    lean, tail = abs(mean - median(errors, v)), abs((w - u) @ errors) / count
-    sd = np.sqrt(v @ (errors - mean) ** 2 / v.sum()) + 1e-300
-    third, noise = v @ ((errors - mean) / sd) ** 3 / v.sum(), sd / np.sqrt(count)
-    shift = skewness(errors, v) * min(tail + lean * 14 / np.sqrt(count + 50), 1.2 * lean)
-    clear = np.clip((abs(third) * np.sqrt(count / 6) - 1.3) / 1.2, 0, 1)
-    shift = max(shift, 4 * noise * clear * min(abs(third), 1))
-    possible = (w - u) @ (np.sign(third) * solution.errors).clip(0, 10 * sd) / count
-    shift = min(shift, possible + noise * min(abs(third), 1) * 10 / np.sqrt(count + 50))
-    return shift * ((u * solution.soft * np.sqrt(solution.precision)) @ basis)
+    judged, w = solution.judged, solution.w * solution.precision
+    u, tail = w * judged.robustness, w * _tail(solution)
+    mass, count = u.sum(), solution.w @ judged.robustness
+    mean = u @ residuals / mass
+    sd = sqrt(u @ (residuals - mean) ** 2 / mass) + 1e-300
+    third = float(u @ ((residuals - mean) / sd) ** 3 / mass)
+    lost = np.maximum(tail - u, 0) @ residuals / mass
+    clear = float(np.clip(abs(third) * sqrt(count / 6) - 1, 0, 1) * min(abs(third), 1))
+    unseen = c.UNSEEN_TAIL * clear * sd / sqrt(count) * (solution.slope < 1 or lost != 0)
+    crowd = 2 * (w * _doubt(solution)) @ residuals / mass
+    return sqrt((abs(mean + lost) + unseen) ** 2 + crowd**2)
+
+
+def _tail(solution: Solution) -> Mask:
+    """The rows whose errors a new response may have: those that belong, and their tails' ends."""
+    judged = solution.judged
+    reach = judged.law.cutoff * (c.TAIL if judged.law.lowered == 1 else 1.0)
+    return (np.abs(judged.scores) <= reach) & ~judged.grouped
+
+
+def new_errors(errors: Array, w: Array, df: float, level: float) -> tuple[float, float]:
+    """Distances below and above the fit that hold this share of errors like these."""
+    n = w.sum()
+    t, sd = stdtrit(df, (1 + level) / 2), sqrt(w @ errors**2 / n)
+    z = (errors - w @ errors / n) / (sd or 1.0)
+    skewness, excess = float(w @ z**3 / n), float(w @ z**4 / n - 3)
+    if n * (skewness**2 / 6 + max(excess, 0) ** 2 / 24) < 4:  # Jarque and Bera's statistic
+        return t * sd, t * sd
+    rank = min((1 + level) / 2 * (n + 1) / n, 1.0)
+    below, above = (
+        max(quantile(side, w, rank), t * sqrt(np.average(side**2, weights=w * (side >= 0))))
+        if (side > 0).any()
+        else t * sd
+        for side in (-errors, errors)
+    )
+    return below, above
 
 
 def _reach(
-    solution: Solution,
-    new: NewErrors,
-    saturated: bool,
-    X: Array,
-    weights: Array | None,
-    level: float,
+    solution: Solution, df: float, saturated: bool, X: Array, weights: Array | None, level: float
 ) -> tuple[Array, Array]:
-    D = solution.layout.arrange(X)
-    sd = np.full(len(X), solution.layout.y_unit)
+    layout, found, inside = solution.layout, solution.found, _tail(solution)
+    inside |= solution.judged.robustness >= 0.5
+    D, variance = layout.arrange(X), np.ones(len(X))
+    if weights is not None:
+        variance = np.maximum(weights, 1e-300) ** -(found.weight_power if found else 1.0)
+    if found and found.function:
+        variance = variance * found.function.ratios(D) ** 2
     if saturated:
-        sd *= np.sqrt(1 + solution.average.leverages(D))
-    elif solution.trend is not None:
-        sd *= solution.trend.ratios(D)
-    below, above = new.reach(level)
+        variance = variance + solution.average.leverages(D)
+    below, above = new_errors(solution.judged.errors[inside], solution.w[inside], df, level)
+    sd = layout.y_unit * np.sqrt(variance)
     return sd * below, sd * above
 
 
-def scores_of(solution: Solution, w: Array, source: Indices, used: Mask) -> Scores:
-    """`w` counts the distinct rows, and `source` finds each of the caller's rows among them."""
-    layout, average, robustness = solution.layout, solution.average, solution.robustness
-    df, unit = float(w @ robustness - average.rank), layout.y_unit or 1.0
-    if saturated := df < 1 or np.count_nonzero(robustness) <= average.rank:
+def scores_of(solution: Solution, source: Indices, used: Mask) -> Scores:
+    """`source` finds each of the caller's rows among the distinct ones."""
+    layout, average, w = solution.layout, solution.average, solution.w
+    robustness, weights, unit = solution.judged.robustness, solution.weights, layout.y_unit or 1.0
+    df = float(w @ robustness - average.rank)
+    if saturated := bool(df < 1 or np.count_nonzero(robustness) <= average.rank):
         df = max(robustness.sum() - average.edf, 1.0)
-    new = NewErrors(solution.errors, w, robustness, df)
-    reach = partial(_reach, solution, new, bool(saturated))
+    reach = partial(_reach, solution, df, saturated)
     if saturated or average.exact:
-        estimate = layout.coefficients(solution.theta, layout.centre)
+        estimate = layout.coefficients(solution.levelled(average.theta), layout.centre)
         return Scores(layout.centre, estimate, df, reach, SATURATED)
-    basis, root, posterior = average.orthonormal(layout.D)
-    u, theta = w * solution.precision * robustness, average.unshrunk.copy()
-    theta[0] += u @ (layout.D[:, -1] - layout.D[:, :-1] @ theta) / u.sum()
-    meat, residuals = _sandwich(solution, basis, w, df)
-    shifts = [_tail_bias(solution, basis, w, new.inside)]
-    if solution.doubt is not None:
-        shifts.append((u * solution.soft * (layout.D[:, :-1] @ solution.doubt)) @ basis)
-    weights = used * (solution.precision * robustness * solution.soft)[source]
+    root, theta = average.fit.root(), solution.levelled(average.unshrunk)
+    basis = layout.D[:, :-1] @ root
+    residuals = layout.D @ np.append(-average.unshrunk, 1.0)
+    residuals[np.abs(solution.judged.scores) > 1e3] = 0.0  # their squares might overflow
+    meat, shifts = _sandwich(solution, basis, residuals, df), _rivals(solution, basis)
+    if layout.intercept:
+        level, u = (w * weights) @ basis, w * robustness * solution.precision
+        centred = residuals - (theta[0] - average.unshrunk[0])
+        shifts.append(_level_bias(solution, centred) * level)
+        if solution.slope < 1:  # the plane's level is then a mean, and no less variable than one
+            variance = (u * robustness * solution.precision) @ centred**2 / u.sum() ** 2
+            short = variance * (w @ robustness) / df - level @ meat @ level / (level @ level) ** 2
+            meat += max(short, 0) * solution.judged.law.skew * np.outer(level, level)
+    weights = used * weights[source]
     return Scores(
         layout.centre, layout.coefficients(theta, layout.centre), df, reach,
         bread=layout.lift(root, layout.centre) / unit,
         design=basis[source] * np.sqrt(weights)[:, None],
-        residuals=unit * residuals[source],
+        residuals=unit * np.sqrt(weights) * residuals[source] / solution.slope,
         weights=weights,
         meat=unit**2 * meat,
-        bias=unit**2 * sum(np.outer(shift, shift) for shift in shifts),
-        posterior=posterior,
+        bias=unit**2 * sum((np.outer(shift, shift) for shift in shifts), np.zeros_like(meat)),
+        posterior=average.posterior(),
     )  # fmt: skip

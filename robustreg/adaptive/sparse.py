@@ -1,108 +1,175 @@
-"""Average the regressions on a few columns, found by a beam search."""
+"""A spike-and-slab prior on the slopes, explored by a collapsed Gibbs sampler.
 
+A subset S of k unit columns has the prior k! (p - k)! / (p + 1)!. Its slopes are normal, with the
+errors' variance over `ridge`. With G the columns' cross-products and c those with a response of
+length 1 on n degrees of freedom, its likelihood over that of the empty set is
+
+    det(I + G_SS / ridge)^(-1/2) (1 - c_S' (G_SS + ridge I)^-1 c_S)^(-n/2).
+"""
+
+from dataclasses import dataclass
 from math import lgamma
 
 import numpy as np
 
 from robustreg.numerics.arrays import Array, Indices
-from robustreg.numerics.jit import jit
+from robustreg.numerics.jit import jit, subroutine
+from robustreg.robust import constants as c
 
-MAX_COLUMNS = 48  # a subset is a sum of powers of two, which a float holds exactly
+_CACHED = 4_000_000  # entries of G
+_RENEWAL = 8  # sweeps between estimates of the ridge, which also clear the rounding errors
+_STORED = 16  # subsets, for the posterior covariance
+_MODULUS = 2**31 - 1  # of Park and Miller's generator, which always starts from 1
 
 
-def shortlist(Z: Array, y: Array, u: Array, depth: int) -> Indices:
-    """The columns worth searching: those of a greedy path, then those most correlated with y."""
-    if Z.shape[1] <= MAX_COLUMNS:
-        return np.arange(Z.shape[1])
-    residual, basis = y, np.zeros((depth, len(y)))
-    merit = np.abs((u * y) @ Z)
-    length = np.einsum("ij,ij,i->j", Z, Z, u)
-    least = 1e-9 * length.max()
-    for k in range(depth):
-        j = (((u * residual) @ Z) ** 2 / np.where(length > least, length, np.inf)).argmax()
-        if length[j] <= least:
-            break
-        merit[j] = np.inf
-        basis[k] = (Z[:, j] - (basis @ (u * Z[:, j])) @ basis) / np.sqrt(length[j])
-        residual = residual - ((u * basis[k]) @ residual) * basis[k]
-        length = length - ((u * basis[k]) @ Z) ** 2
-    return np.sort(np.argsort(-merit)[:MAX_COLUMNS])
+@subroutine
+def _sweep(
+    j: int, own: Array, k: int, active: Indices, rows: Array, diagonal: Array, response: Array
+) -> int:
+    """Sweep column j into or out of G + ridge I, whose row j is `own`; returns the new k.
+
+    Of the swept matrix, only the rows of the k `active` columns, the diagonal and the response's
+    row are held. An active column's diagonal entry is minus its slope's posterior variance.
+    """
+    pivot, p, row = diagonal[j], len(diagonal), rows[-1]
+    if pivot > 0:
+        for m in range(p):
+            row[m] = own[m]
+        for i in range(k):
+            entry = own[active[i]]
+            for m in range(p):
+                row[m] -= entry * rows[i, m]
+        for i in range(k):
+            row[active[i]] = rows[i, j]
+    else:
+        at, k = 0, k - 1
+        while active[at] != j:
+            at += 1
+        active[at] = active[k]
+        for m in range(p):
+            row[m], rows[at, m] = rows[at, m], rows[k, m]
+    for i in range(k):
+        ratio = rows[i, j] / pivot
+        for m in range(p):
+            rows[i, m] -= ratio * row[m]
+        rows[i, j] = ratio if pivot > 0 else -ratio
+    ratio, inverse = response[j] / pivot, 1 / pivot
+    for m in range(p):
+        response[m] -= ratio * row[m]
+        rows[k, m] = row[m] * inverse
+        diagonal[m] -= row[m] * rows[k, m]
+    response[j] = ratio if pivot > 0 else -ratio
+    diagonal[j], rows[k, j], active[k] = -inverse, -inverse, j
+    return k + (pivot > 0)
 
 
 @jit
-def average_subsets(
-    gram: Array, n: float, p: float, depth: int, width: int
-) -> tuple[float, Array, Array]:
-    """Average over the `width` best subsets of each size up to `depth`, out of `p` columns.
+def _sample(
+    columns: Array, products: Array, n: float, most: int, sweeps: int, least_slab: float
+) -> tuple[Array, Array, Array, float, float, float, float]:
+    """The fields of `Sparse`, from at most `most` columns at a time. `columns` holds one a row.
 
-    `gram` holds the cross-products of the columns and, last, of a response of length 1 with `n`
-    degrees of freedom. Each subset has Zellner's prior with its best g; all sizes are equally
-    likely. Returns the log evidence over that of no columns; the posterior mean, followed
-    by the error variance and the degrees of freedom used; and the slopes' second moments.
+    The log evidence is the mean log posterior plus the posterior's entropy. That lies between the
+    sums of the indicators' conditional and marginal entropies, and is taken halfway.
     """
-    m = len(gram) - 1
-    states, children = np.empty((width, m + 1, m + 1)), np.empty((width, m + 1, m + 1))
-    for i in range(m + 1):
-        for j in range(m + 1):
-            states[0, i, j] = gram[i, j]
-    codes, best = np.zeros(width), np.empty((width + 1, 4))  # best: RSS, subset, parent, column
-    mean, moment = np.zeros(m + 2), np.zeros((m, m))
-    count, top, total = 1, -1e300, 1e-300
-    for k in range(1, depth + 1):
-        found = 0
-        for s in range(count):
-            A, bit = states[s], 0.5
-            for j in range(m):
-                bit *= 2
-                if A[j, j] <= 1e-9 * gram[j, j] + 1e-18:  # in the subset already, or aliased
-                    continue
-                rss = A[m, m] - A[m, j] ** 2 / A[j, j]
-                if found == width and rss >= best[width - 1, 0]:
-                    continue
-                new = True
-                for i in range(found):
-                    new &= best[i, 1] != codes[s] + bit
-                if new:
-                    at = found
-                    while at > 0 and best[at - 1, 0] > rss + 1e-13:
-                        for i in range(4):
-                            best[at, i] = best[at - 1, i]
-                        at -= 1
-                    best[at, 0], best[at, 1], best[at, 2], best[at, 3] = rss, codes[s] + bit, s, j
-                    found += found < width
-        prior = lgamma(k + 1.0) + lgamma(p - k + 1) - lgamma(p + 1) - np.log(depth)
-        for s in range(found):
-            A, B, c = states[int(best[s, 2])], children[s], int(best[s, 3])
-            codes[s] = best[s, 1]
-            for i in range(m + 1):  # the sweep operator
-                ratio = A[c, i] / A[c, c]
-                for j in range(m + 1):
-                    B[i, j] = A[i, j] - ratio * A[c, j]
-            for i in range(m + 1):
-                B[i, c] = B[c, i] = A[c, i] / A[c, c]
-            B[c, c] = -1 / A[c, c]
-            rss = max(B[m, m], 1e-14)
-            ratio = max((1 - rss) / k / (rss / (n - k)), 1.0)
-            factor = 1 - 1 / ratio
-            variance = (rss + (1 - rss) / ratio) / n
-            evidence = prior - 1 - (k * np.log(ratio) + np.log(k) + n * np.log(n * variance)) / 2
-            if evidence < top - 12:
-                continue
-            fade, weight = np.exp(min(top - evidence, 0.0)), np.exp(min(evidence - top, 0.0))
-            top, total = max(top, evidence), fade * total + weight
-            for i in range(m):
-                inside = weight * factor if B[i, i] < -1e-3 / gram[i, i] else 0.0
-                mean[i] = fade * mean[i] + inside * B[m, i]
-                for j in range(m):
-                    both = inside if B[j, j] * gram[j, j] < -1e-3 else 0.0
-                    entry = factor * B[m, i] * B[m, j] - variance * B[i, j]
-                    moment[i, j] = fade * moment[i, j] + both * entry
-            mean[m] = fade * mean[m] + weight * variance
-            mean[m + 1] = fade * mean[m + 1] + weight * factor * k
-        states, children, count = children, states, found
-    for i in range(m + 2):
-        mean[i] /= total
-    for i in range(m):
-        for j in range(m):
-            moment[i, j] /= total
-    return top + np.log(total), mean, moment
+    p = len(columns)
+    slots = min(p, _CACHED // p + 1)
+    gram, owners = np.empty((slots, p)), np.zeros(slots, np.intp)
+    rows, active = np.empty((most + 2, p)), np.zeros(most + 1, np.intp)
+    diagonal, response, inside = np.zeros(p), np.zeros(p), np.zeros(p)
+    mean, inclusion, subsets = np.zeros(p), np.zeros(p), np.zeros((_STORED, p))
+    ridge, state, k, rss, burn = 1 / max(least_slab, n / 4), 1, 0, 1.0, sweeps // 4
+    count = squares = evidence = variance = used = log_det = 0.0
+    for sweep in range(sweeps):
+        renew, entropy = sweep % _RENEWAL == 0, 0.0
+        if renew:
+            ridge = min(max(count / squares if count else ridge, 1e-9), 1 / least_slab)
+            k, rss, log_det, count, squares = 0, 1.0, 0.0, 0.0, 0.0
+            for j in range(p):
+                diagonal[j], response[j] = 1 + ridge, products[j]
+        for turn in range(-p if renew else 0, p):  # the negative turns put the subset back
+            j = turn + p if turn < 0 else turn
+            pivot = diagonal[j]
+            other = max(rss - response[j] ** 2 / pivot, 1e-12)
+            growth = pivot / ridge if pivot > 0 else -pivot * ridge  # of the determinant
+            if turn >= 0:
+                prior = (k + 1) / (p - k) * (k < most) if pivot > 0 else (p - k + 1) / k
+                odds = prior * np.exp(min(n / 2 * np.log(rss / other), 600.0)) / np.sqrt(growth)
+                state = state * 48271 % _MODULUS
+                enters = odds / (1 + odds) if pivot > 0 else 1 / (1 + odds)
+                inside[j] = state < enters * _MODULUS
+                if sweep >= burn:
+                    inclusion[j] += enters
+                    entropy -= np.log(enters if inside[j] else 1 - enters)
+            if (inside[j] > 0) == (pivot > 0):
+                if owners[j % slots] != j + 1:
+                    np.dot(columns, columns[j], gram[j % slots])
+                    owners[j % slots] = j + 1
+                k = _sweep(j, gram[j % slots], k, active, rows, diagonal, response)
+                rss, log_det = other, log_det + np.log(growth)
+        for i in range(k):
+            count += 1
+            squares += response[active[i]] ** 2 * n / rss - diagonal[active[i]]
+        if sweep >= burn:
+            for i in range(k):
+                mean[active[i]] += response[active[i]]
+                used += 1 + ridge * diagonal[active[i]]
+            for j in range(p):
+                subsets[(sweep - burn) * _STORED // (sweeps - burn), j] = inside[j]
+            variance += rss / n
+            evidence += lgamma(k + 1.0) + lgamma(p - k + 1.0) - lgamma(p + 2.0)
+            evidence += (entropy - log_det - n * np.log(rss)) / 2
+    kept = sweeps - burn
+    for j in range(p):
+        mean[j] /= kept
+        inclusion[j] /= kept
+        chance = min(max(inclusion[j], 1e-12), 1 - 1e-12)
+        evidence -= kept * (chance * np.log(chance) + (1 - chance) * np.log(1 - chance)) / 2
+    return mean, inclusion, subsets, evidence / kept, variance / kept, used / kept, ridge
+
+
+@dataclass(slots=True)
+class Sparse:
+    """The posterior: mean slopes, inclusion probabilities, some of the subsets, the log evidence
+    over that of no columns, the errors' variance, the degrees of freedom used, and the ridge."""
+
+    columns: Array
+    products: Array
+    mean: Array
+    inclusion: Array
+    subsets: Array
+    evidence: float
+    variance: float
+    used: float
+    ridge: float
+
+    def covariance(self) -> tuple[Indices, Array]:
+        """The columns of the stored subsets, and their slopes' covariance over the errors'."""
+        picked = np.flatnonzero(self.subsets.any(axis=0))
+        columns, subsets = self.columns[picked], self.subsets[:, picked] > 0
+        gram = columns @ columns.T + self.ridge * np.eye(len(picked))
+        within, means = np.zeros_like(gram), np.zeros(subsets.shape)
+        for mean, subset in zip(means, subsets, strict=True):
+            block = np.ix_(subset, subset)
+            inverse = np.linalg.inv(gram[block])
+            within[block] += inverse
+            mean[subset] = inverse @ self.products[picked[subset]]
+        means -= means.mean(axis=0)
+        return picked, (within + means.T @ means / self.variance) / len(subsets)
+
+
+def sparse_posterior(columns: Array, response: Array, n: float, sweeps: int) -> Sparse:
+    """For columns of length 1 or 0, given as rows, and a response of length at most 1.
+
+    The rest of the response's unit length is residual. The columns are visited in the order of
+    their correlations with it, so that their own order and signs do not matter.
+    """
+    products, p = columns @ response, len(columns)
+    order = np.argsort(-np.abs(products).round(9), kind="stable")
+    order = order[np.einsum("ij,ij->i", columns, columns)[order] > 0.5]
+    most = int(max(min(len(order), n / 2, c.MOST_ACTIVE), 1))
+    arguments = np.ascontiguousarray(columns[order]), products[order], float(n), most
+    drawn = _sample(*arguments, sweeps, c.LEAST_SLAB)
+    mean, inclusion, subsets = np.zeros(p), np.zeros(p), np.zeros((_STORED, p))
+    mean[order], inclusion[order], subsets[:, order] = drawn[:3]
+    return Sparse(columns, products, mean, inclusion, subsets, *drawn[3:])

@@ -1,131 +1,219 @@
-"""The adaptive regression: screen the rows, weigh them, then shrink."""
+"""The default estimator: find the rows that belong, model their errors, then shrink."""
 
 from dataclasses import dataclass
 from math import sqrt
 
 import numpy as np
+from scipy.special import chdtrc, ndtri
 
 from robustreg.adaptive.averaging import ModelAverage
-from robustreg.adaptive.inliers import RESOLUTION, scale_floor, screen_tall, screen_wide, tied_share
 from robustreg.adaptive.layout import Layout
-from robustreg.adaptive.tails import level, robustness, skewness, soften, within_tails
-from robustreg.adaptive.variance import VarianceFunction, curvature, find_variance_function
-from robustreg.numerics.arrays import Array
-from robustreg.robust.subsets import RIDGE, studentize
+from robustreg.adaptive.search import Found, free_penalty, is_tall, search
+from robustreg.adaptive.tails import Law, fit_law, tail_weights
+from robustreg.numerics.arrays import Array, Mask
+from robustreg.numerics.linalg import row_blocks
+from robustreg.robust import constants as c
+from robustreg.robust.studentized import deleted
+from robustreg.robust.subsets import held_out, whitener
 
-ROWS_PER_SLOPE = 2  # with fewer, a trimmed fit nearly interpolates its rows
-MAX_SEARCHED = 150  # slopes; the trimmed search costs their cube
+
+@dataclass(slots=True)
+class Judged:
+    """Each row's held-out error over its relative SD, its score under the `law`, and its weight.
+
+    `grouped` rows are outliers as a group. `df` is that of the scores, and `scale` their divisor.
+    """
+
+    errors: Array
+    scores: Array
+    robustness: Array
+    grouped: Mask
+    law: Law
+    scale: float
+    df: float
 
 
 @dataclass(slots=True)
 class Solution:
-    """A fit on distinct rows, in the working units of `layout`.
+    """A fit on distinct rows with frequencies `w`, in the working units of `layout`.
 
-    A row's weight in the fit is its frequency, times `robustness` (0 for an outlier), times `soft`
-    (below 1 under heavy tails), times `precision` (1 unless the variance has a `trend`).
-    `errors` are the studentised errors, evened by the trend; `scale` is the SD of the trusted ones.
-    `doubt` is that of the `Screen`, and `heavy` that of `level`.
+    A row's weight in the fit is `w` times its robustness, `precision` and `soft`. `precision` is
+    the user's weight over the variance function, and `soft` is below 1 under heavy tails; those two
+    have the exponent `power`, which falls from 1 to 0 if they move the plane. `slope` is the mean
+    slope of the scores over their mean weight. The errors' SDs are `scale` times `ratios`.
     """
 
     layout: Layout
-    average: ModelAverage
-    theta: Array
-    robustness: Array
-    soft: Array
+    w: Array
+    found: Found | None
+    judged: Judged
+    ratios: Array
     precision: Array
-    trend: VarianceFunction | None
-    errors: Array
-    scale: float
-    doubt: Array | None
-    heavy: float
+    soft: Array
+    power: float
+    slope: float
+    inflation: float
+    distinct: float
+    average: ModelAverage
 
-    def unshrunk(self, w: Array) -> Array:
-        """What `theta` would be without shrinkage."""
-        u = w * self.robustness * self.precision
-        return _levelled(self.layout.D, self.average.unshrunk, u, self.heavy)[0]
+    @property
+    def weights(self) -> Array:
+        return self.judged.robustness * self.precision * self.soft
+
+    def levelled(self, theta: Array) -> Array:
+        """Under skewed errors, soft weights find their mode; this moves the plane to their mean."""
+        if not (self.judged.law.skew and self.slope < 1):
+            return theta
+        D, u, theta = self.layout.D, self.w * self.judged.robustness * self.precision, theta.copy()
+        theta[0] += self.judged.law.skew * (u @ (D @ np.append(-theta, 1.0))) / u.sum()
+        return theta
+
+    def scale(self, theta: Array) -> float:
+        """The SD of a central row's error."""
+        u = self.w * self.judged.robustness
+        residuals = self.layout.D @ np.append(-theta, 1.0) / self.ratios
+        df = max(u.sum() * (1 - self.average.edf / self.distinct), 0.5)
+        return sqrt(u @ residuals**2 / df) * (not self.average.exact)
 
 
-def _levelled(D: Array, theta: Array, u: Array, heavy: float) -> tuple[Array, Array]:
-    """The coefficients with their intercept at the `level` of the residuals, and the residuals."""
-    theta, residuals = theta.copy(), D[:, -1] - D[:, :-1] @ theta
-    shift = level(residuals, u, heavy)
-    theta[0] += shift
-    return theta, residuals - shift
+def _as_evidence(w: Array, count: int) -> Array:
+    """Weights of mean 1 whose heaviest `count` are equal, so that no fewer rows are a majority.
 
-
-def _evened(w: Array, count: int) -> Array:
-    """Weights of mean 1 whose heaviest `count` are equal, so that no fewer rows are a majority."""
+    Copies of a row are no further evidence that it is an outlier, or that it is not.
+    """
     count = min(count, len(w))
     capped = np.minimum(w, np.partition(w, -count)[-count])
     return capped * (len(w) / capped.sum())
 
 
-def _finish(
-    layout: Layout, average: ModelAverage, u: Array, heavy: float, count: float, distinct: float
-) -> tuple[Array, float]:
-    """The coefficients and the scale, from `count` rows that hold the evidence of `distinct`."""
-    theta, residuals = _levelled(layout.D, average.theta, u, heavy)
-    df = count * (1 - average.edf / distinct)
-    return theta, sqrt(u @ residuals**2 / max(df, 0.5)) * (not average.exact)
+def _studentised(
+    D: Array, u: Array, penalty: Array, floor: Array
+) -> tuple[Array, Array, float, float]:
+    """Each row's t statistic and held-out error, the scale, and its degrees of freedom."""
+    errors, _, rss, df = held_out(D, u, whitener(D, u, penalty))
+    return deleted(errors, np.minimum(u, 1), rss, df, floor), errors, sqrt(rss / max(df, 1e-3)), df
 
 
-def _is_tall(layout: Layout) -> tuple[bool, int]:
-    """Whether there are rows enough for a trimmed search, and the number of slopes."""
-    slopes = int(np.count_nonzero(layout.D[:, layout.n_free : -1].any(axis=0)))
-    enough = len(layout.D) >= ROWS_PER_SLOPE * slopes + layout.n_free
-    return enough and slopes <= MAX_SEARCHED, slopes
+def _judge(layout: Layout, found: Found, noisy: bool) -> tuple[Judged, ModelAverage | None]:
+    """Studentise every row against the others, and weigh it, until the weights come to rest.
+
+    Where least squares cannot judge rows, the average over priors does, and is returned too.
+    """
+    best, criterion, tall = found.best, found.criterion, is_tall(layout)
+    D = criterion.D if tall else layout.D / found.ratios[:, None]
+    w, n, average = criterion.w, len(D), None
+    grouped = best.grouped
+    floor = np.maximum(criterion.floor, 0.0 if noisy else layout.floor / found.ratios)
+    u, plain = best.kept * ~grouped, free_penalty(layout, D.shape[1])
+    # The ridge fit is the sharper judge of what the criterion dropped, unless rows abound.
+    dropped = (best.kept == 0) & ~grouped & (n < c.AMPLE_ROWS * D.shape[1])
+    for _ in range(4):
+        if tall:
+            z, errors, scale, df = _studentised(D, u, plain, floor)
+            if dropped.any():
+                ridge = _studentised(D, u, best.penalty, floor)[0]
+                z = np.where(dropped & (np.abs(ridge) > np.abs(z)), ridge, z)
+        else:
+            average = ModelAverage(D, layout.n_free, u, u.sum(), rounding=layout.rounding)
+            errors, df = average.held_out(D, u), max(u.sum() - layout.n_free, 1.0)
+            scale = sqrt(u @ errors**2 / u.sum())
+            z = deleted(errors, np.minimum(u, 1), df * scale**2, df, floor)
+        law = fit_law(z, w * ~grouped * noisy, df - 1, criterion.dependence, not found.function)
+        scores = law.scores(z)
+        if grouped.any():
+            size = np.maximum(np.abs(scores), (1 + c.RAMP) * law.cutoff)
+            scores = np.where(grouped, np.copysign(size, scores), scores)
+        robustness = law.robustness(scores) * ~grouped
+        if w @ robustness < w.sum() / 2:  # the majority is what a fit describes
+            robustness = np.maximum(robustness, best.kept > 0)
+        change, u = np.abs(w * robustness - u).sum(), w * robustness
+        if change < (0.3 if tall else 1) + n / 1000:
+            break
+    judged = Judged(errors, scores, robustness, grouped, law, scale, max(df - 1, 1.0))
+    return judged, None if change else average
 
 
-def solve_trusting(layout: Layout, w: Array, shrink: bool) -> Solution:
-    """`solve` with every row at its full weight."""
-    ones, count = np.ones(len(w)), float(w.sum())
-    distinct = count if _is_tall(layout)[0] else len(w)
-    average = ModelAverage(layout.D, layout.n_free, w, distinct, 1.0, shrink)
-    theta, scale = _finish(layout, average, w, 0.0, count, distinct)
-    errors = average.studentize(layout.D, w)
-    return Solution(layout, average, theta, ones, ones, ones, None, errors, scale, None, 0)
+def _hausman(layout: Layout, u: Array, extra: Array, slope: float, dependence: float) -> float:
+    """How clearly `extra` weights move the slopes of least squares under `u`, as a z statistic.
+
+    They do so only if the mean is not linear, or if skewed errors differ in shape or size.
+    """
+    D, penalty = layout.D, free_penalty(layout, layout.D.shape[1])
+    plain, weighted = whitener(D, u, penalty), whitener(D, u * extra, penalty)
+    before, after = (D @ (T[-1] / T[-1, -1]) for T in (plain, weighted))
+    # Coordinates in which the plain fit is orthonormal; the first is the intercept's.
+    turn = np.linalg.solve(plain[:-1, :-1].T, weighted[:-1, :-1].T)
+    pulls = plain[1:-1].T, weighted[:-1].T @ turn[1:].T
+    if not (k := len(turn) - 1):
+        return 0.0
+    gap = (u * (before - after)) @ D @ pulls[0]
+    cov = 0.05 * (u**2 @ before**2 / u.sum()) * np.eye(k)  # a move of a fifth of an SE is nothing
+    for rows in row_blocks(D):
+        influence = D[rows] @ pulls[1] * (u[rows] * extra[rows] * after[rows] / slope)[:, None]
+        influence -= D[rows] @ pulls[0] * (u[rows] * before[rows])[:, None]
+        cov += influence.T @ influence
+    return float(-ndtri(chdtrc(k, gap @ np.linalg.solve(cov, gap) / dependence) / 2))
 
 
-def solve(layout: Layout, w: Array, shrink: bool = True) -> Solution:
-    """Fit distinct rows with positive frequencies `w`."""
-    D, n_free = layout.D, layout.n_free
-    n, (tall, slopes) = len(w), _is_tall(layout)
-    # Copies of a row are no further evidence that it is an outlier, or that it is not.
-    unit = _evened(w, 3 * (slopes + n_free + 1))
-    real = D[~layout.coded, -1], w[~layout.coded]
-    floor = scale_floor(*real)
-    screen = (screen_tall if tall else screen_wide)(layout, unit, floor)
-    trusted, doubt = robustness(screen, unit), screen.doubt
-    soft = precision = np.ones(n)
-    trend, inflation, skew = None, 1.0, 0.0
-    if tall and screen.df >= 10 and screen.scale > 3 * floor and not tied_share(*real):
-        trend, screen = find_variance_function(layout, unit, screen, unit * trusted)
-        evened, bent = D, 0.0
-        if trend is not None:
-            ratios = trend.ratios(D)
-            evened, precision, trusted = D / ratios[:, None], ratios**-2, robustness(screen, unit)
-            bent = curvature(D, trend, unit * trusted)
-        skew = skewness(screen.errors, unit * trusted)
-        # Soft weights follow the mode, whose slopes are not the mean's if skewed errors also grow.
-        if trend is None or skew < 0.7 and not bent:
-            soft, inflation = soften(evened, unit * trusted, screen)
-        if skew and (trend is not None or soft.min() < 1):  # a long tail is good data
-            trusted = np.maximum(trusted, skew * within_tails(screen.errors, unit, trusted))
-        if trend is not None and bent:  # the plane must suit the noisy rows too
-            trend.slope *= 1 - bent
-            ratios = trend.ratios(D)
-            errors = studentize(D / ratios[:, None], unit * trusted, RIDGE)[0]
-            precision, screen.errors = ratios**-2, np.where(np.isinf(screen.errors), np.inf, errors)
-    elif tall and screen.df >= 10 and floor > RESOLUTION and trusted.min() < 0.5:
-        # Ties hide the noise of the quiet rows, so a trend may only clear the noisy ones.
-        uneven, cleared = find_variance_function(layout, unit, screen, unit * trusted)
-        if uneven is not None:
-            trusted = np.maximum(trusted, robustness(cleared, unit))
-    u, count = w * trusted * precision, float(w @ trusted)
+def _slope(u: Array, soft: Array, power: float) -> float:
+    """The mean derivative of z soft(z)^power, over the mean of soft^power."""
+    v = u * soft**power
+    return max(float(v @ (1 - 2 * power * (1 - soft)) / v.sum()), 0.2)
+
+
+def _inflation(u: Array, extra: Array, squares: Array) -> float:
+    """The variance of a mean under the weights `extra`, over what precisions would imply."""
+    v = u * extra
+    return float(u.sum() * ((v * extra) @ squares) / (v.sum() * (v @ squares) + 1e-300))
+
+
+def solve(
+    layout: Layout, w: Array, weights: Array | None, dependence: float, shrink: bool
+) -> Solution:
+    """Fit distinct rows with positive frequencies `w`, and perhaps relative `weights`."""
+    D, ones, tall = layout.D, np.ones(len(w)), is_tall(layout)
+    evidence = _as_evidence(w, 3 * D.shape[1])
+    found = search(layout, evidence, weights, dependence)
+    noisy = found.best.scale > 3 * layout.floor and not layout.tied
+    judged, average = _judge(layout, found, noisy)
+    u, precision = evidence * judged.robustness, ones if weights is None else weights
+    soft, power, slope, inflation = None, 1.0, 1.0, 1.0
+    if tall and noisy and judged.df >= c.LEAST_DF:
+        evened, penalty = found.criterion.D, free_penalty(layout, D.shape[1])
+        if layout.intercept or not judged.law.skew:
+            soft = tail_weights(evened, u, judged.errors / judged.scale, judged.scale, penalty)
+        if found.function or soft is not None:
+            modelled = found.function.ratios(D) ** -2 if found.function else ones
+            tails = ones if soft is None else soft
+            z = _hausman(layout, u * precision, modelled * tails, _slope(u, tails, 1), dependence)
+            power = min(max((c.MOVED[1] - z) / (c.MOVED[1] - c.MOVED[0]), 0.0), 1.0)
+            precision = precision * modelled**power
+    if soft is not None and power:
+        slope, squares, soft = _slope(u, soft, power), 1 / soft - 1, soft**power
+        inflation = _inflation(u, soft, squares) / slope**2
+    else:
+        soft = ones
+    if weights is not None:
+        inflation *= _inflation(u, precision, found.ratios**2)
     # Where rows are scarce, their copies must not make a near interpolation look exact.
-    distinct = count if tall else float(unit @ trusted)
-    average = ModelAverage(D, n_free, u * soft, distinct, inflation, shrink)
-    heavy = (1 - skew) * (soft.min() < 1)
-    theta, scale = _finish(layout, average, u, heavy, count, distinct)
-    rows = trusted, soft, precision, trend, screen.errors
-    return Solution(layout, average, theta, *rows, scale, doubt, heavy)
+    distinct = float((w if tall else evidence) @ judged.robustness)
+    if average is None or weights is not None or not shrink or (w != evidence).any():
+        u = w * judged.robustness * precision * soft
+        average = ModelAverage(D, layout.n_free, u, distinct, inflation, shrink, layout.rounding)
+    ratios = found.ratios if noisy or weights is not None else ones
+    parts = ratios, precision, soft, power, slope, inflation, distinct
+    return Solution(layout, w, found, judged, *parts, average)
+
+
+def solve_trusting(layout: Layout, w: Array, weights: Array | None, shrink: bool) -> Solution:
+    """`solve` with every row at its full weight, and relative weights taken as precisions."""
+    n, ones = len(w), np.ones(len(w))
+    precision, distinct = ones if weights is None else weights, w.sum() if is_tall(layout) else n
+    u = w * precision
+    average = ModelAverage(layout.D, layout.n_free, u, distinct, 1.0, shrink, layout.rounding)
+    errors = average.held_out(layout.D * np.sqrt(precision)[:, None], w)
+    scale = max(sqrt(w @ errors**2 / w.sum()), layout.rounding)
+    df = max(distinct - average.edf, 1.0)
+    judged = Judged(errors, errors / scale, ones, np.zeros(n, dtype=bool), Law(np.inf), scale, df)
+    parts = precision**-0.5, precision, ones, 1.0, 1.0, 1.0, float(distinct)
+    return Solution(layout, w, None, judged, *parts, average)

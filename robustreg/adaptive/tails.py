@@ -1,63 +1,152 @@
-"""Row weights that suit the errors' outliers and tails."""
+"""The law of the errors: where outliers begin, how skewed the rest are, how heavy their tails."""
 
-from math import sqrt
+from dataclasses import dataclass
+from math import erf, exp, log, pi, sqrt
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri
 
-from robustreg.adaptive.inliers import Screen
-from robustreg.numerics.arrays import Array, Mask
+from robustreg.numerics.arrays import Array
 from robustreg.numerics.jit import jit
-from robustreg.numerics.weighted import MAD_TO_SD, bisquare, quantile
-from robustreg.robust.subsets import RIDGE, select, studentize, whitener
+from robustreg.numerics.weighted import MAD_TO_SD
+from robustreg.robust import constants as c
+from robustreg.robust.studentized import bonferroni
+from robustreg.robust.subsets import held_out, select, whitener
 
-SOFTNESS = (0.0, 0.1, 0.3, 0.8, 2.0, 5.0)
-FENCE = 2.9
-TAIL = 0.07  # more distrusted rows than this share are a group of their own, not a tail
+_BINS, _RANGE = 5, 12  # the law is fitted to errors within 12 scales, rounded to fifths
 
 
-def robustness(screen: Screen, w: Array) -> Array:
-    """1 for rows that fit, falling smoothly to 0 for outliers.
+@dataclass(slots=True)
+class Law:
+    """Rows are outliers beyond `cutoff`, which is `lowered` by this factor if a clump adjoins.
 
-    The half-way point is at 3.9 scales, and more when the scale is uncertain. It moves in to 3
-    when rows crowd just beyond that on one side, since such a group also reaches below it.
+    Errors on the `side` of the longer tail, 1 or -1, count `stretch` times less. `skew` says how
+    clear that tail is, from 0 to 1.
     """
-    z, df = screen.errors / screen.scale, screen.df
-    size = np.abs(z)
-    if size.max() < 2.5:
-        return np.ones(len(w))
-    beyond = float(w @ (np.sign(z) * ((size > 3.4) & (size < 8))) / w.sum())
-    shoulder = float(w @ ((size < 3.4) & (z > 2 if beyond > 0 else z < -2)) / w.sum())
-    crowd = min(max((abs(beyond) - 1.5 * shoulder) / 0.05, 0.0), 1.0)
-    tail = min(max((shoulder - 0.03) / 0.03, 0.0), 1.0) * (1 - crowd) * min(abs(beyond) / 0.04, 1.0)
-    edge = (3.9 - 0.9 * crowd + 2 * tail) * (1 + (1 - 0.6 * crowd) * (3.5 / df + 14 / df**2))
-    ramp = np.minimum(np.maximum((edge - size) / (0.3 * edge) + 0.5, 0), 1)
-    return ramp * ramp * (3 - 2 * ramp)
 
+    cutoff: float
+    lowered: float = 1.0
+    side: float = 1.0
+    stretch: float = 1.0
+    skew: float = 0.0
 
-def within_tails(errors: Array, w: Array, trusted: Array) -> Mask:
-    """The trusted rows, and those that continue their tails.
+    def scores(self, z: Array) -> Array:
+        return z if self.stretch == 1 else np.where(z * self.side > 0, z / self.stretch, z)
 
-    Each side is followed outwards to `FENCE` times its own outer decile: 3.7 SDs for normal errors.
-    """
-    inside, room = trusted >= 0.5, TAIL * (w @ trusted) + 2
-    for _ in range(10):
-        if inside.all():
-            break
-        low, centre, high = (select(errors, w * inside, q) for q in (0.1, 0.5, 0.9))
-        near = errors >= centre - FENCE * (centre - low)
-        near &= errors <= centre + FENCE * (high - centre)
-        if not (near & ~inside).any() or w @ (near & (trusted < 0.5)) > room:
-            break
-        inside |= near
-    return inside
+    def robustness(self, scores: Array) -> Array:
+        """Weights that fall smoothly from 1 to 0, and are a half at the cutoff."""
+        ramp = 0.5 + (1 - np.abs(scores) / self.cutoff) / (2 * c.RAMP)
+        ramp = np.minimum(np.maximum(ramp, 0), 1)
+        return ramp * ramp * (3 - 2 * ramp)
 
 
 @jit
-def _best_softness(z: Array, u: Array, columns: int) -> float:
+def _mixture(
+    z: Array, w: Array, start: tuple[float, float, float], knees: tuple[float, float], far: float
+) -> tuple[float, float, float, float, float]:
+    """EM for a bulk, a shifted copy of it, and strays of the scale `far`.
+
+    The bulk is normal between its `knees`, and exponential beyond. `start` holds its centre and
+    scale, and the copy's shift; 0 means no copy. Returns the log-likelihood, those three, and the
+    copy's share.
+    """
+    centre, scale, shift = start
+    area, parts = 0.0, 2 if shift else 1
+    for knee in knees:
+        area += sqrt(pi / 2) * erf(knee / sqrt(2)) + exp(-knee * knee / 2) / knee
+    share, stray, likelihood = 0.1 * (parts - 1), 0.01, -np.inf
+    density, precision, pull, weight = np.zeros(2), np.zeros(2), np.zeros(2), np.zeros(2)
+    for _ in range(25):
+        mass = moved = strays = squares = total = pull[0] = pull[1] = 0.0
+        weight[0] = weight[1] = 1e-9
+        for i in range(len(z)):
+            for part in range(parts):
+                e = (z[i] - centre - part * shift) / scale
+                inner = min(max(e, -knees[0]), knees[1])
+                density[part] = exp(inner * (inner / 2 - e)) / (area * scale)
+                precision[part] = inner / e if e else 1.0
+            density[0] *= max(1 - share - stray, 0.01)
+            density[1] *= share
+            distance = 1 + abs(z[i]) / far
+            apart = stray / (4 * far * distance * sqrt(distance))
+            mixed = density[0] + density[1] + apart
+            total += w[i] * log(mixed)
+            mass += w[i]
+            moved += w[i] * density[1] / mixed
+            strays += w[i] * apart / mixed
+            for part in range(parts):
+                v, e = w[i] * density[part] / mixed * precision[part], z[i] - centre - part * shift
+                pull[part] += v * e
+                weight[part] += v
+                squares += v * e * e
+        if total < likelihood + 0.02:
+            break
+        likelihood, share, stray = total, min(moved / mass, 0.45), (strays + 1) / (mass + 2)
+        centre += pull[0] / weight[0]
+        scale = max(sqrt(squares / (mass - strays + 1e-9)), 0.25 / _BINS)
+        if parts == 2:
+            shift += pull[1] / weight[1] - pull[0] / weight[0]
+    return total, centre, scale, shift, share
+
+
+def _crossing(knees: tuple[float, float], shift: float, share: float) -> float:
+    """Where a clump becomes likelier than the bulk, both of scale 1; 0 if it is no second mode."""
+    e = np.linspace(0, max(shift, 0), 50)
+    own, other = np.minimum(e, knees[1]), np.minimum(e[::-1], knees[0])
+    bulk = (1 - share) * np.exp(own * (own / 2 - e))
+    clump = share * np.exp(other * (other / 2 - e[::-1]))
+    mixed = bulk + clump
+    return float(e[(clump > bulk).argmax()]) if mixed.min() < 0.9 * mixed[-1] else 0.0
+
+
+def fit_law(z: Array, w: Array, df: float, dependence: float, clumps: bool) -> Law:
+    """The likeliest law of the studentised errors `z`, among `SHAPES` with and without a clump."""
+    level = c.LEVEL * min(max(df, 1) / c.SCARCE_DF, 1) ** 2
+    count, cutoff, size = len(z), bonferroni(level, len(z), df), np.abs(z)
+    inside = w * (size < 1.5 * cutoff)
+    if df < c.LEAST_DF or not inside.any():
+        return Law(cutoff)
+    centre = select(z, inside, 0.5)
+    gaps = z - centre
+    lean = float(inside @ gaps) / sqrt((pi / 2 - 1) * inside @ gaps**2 + 1e-300)
+    if abs(lean) < 1:  # the z statistic of mean = median
+        return Law(cutoff)
+    side, scale = np.sign(lean), max(MAD_TO_SD * select(np.abs(gaps), inside, 0.5), 1 / _BINS)
+    z, w, centre = side * z[size < _RANGE], w[size < _RANGE], side * centre
+    counts = np.bincount(np.rint(_BINS * z).astype(np.intp) + _BINS * _RANGE, w)
+    counts *= min(1 / dependence, c.EVIDENCE_ROWS / w.sum())
+    bins, beyond = np.flatnonzero(counts), w * (z > centre + 2 * scale)
+    values, counts = bins / _BINS - _RANGE, counts[bins]
+    shifts = [0.0, select(z, beyond, 0.5) - centre] if clumps and beyond.sum() >= 3 else [0.0]
+    fits = []
+    for knees in c.SHAPES:
+        narrowing = min(knees[1], 1.0)  # an exponential tail's own scale is scale / knee
+        for shift in shifts:
+            start = centre, scale * sqrt(narrowing), shift
+            likelihood, *found = _mixture(values, counts, start, knees, c.SCATTER)
+            if not shift or _crossing(knees, found[2] / found[1], found[3]):
+                parameters = (knees != c.SHAPES[0]) * (1 + (shift != 0)) + 2 * (shift != 0)
+                fits.append((likelihood - c.SHAPE_CHARGE * parameters, *knees, *found))
+    top, left, right, centre, scale, shift, share = max(fits)
+    odds = [(exp(each[0] - top), each[1] != each[2]) for each in fits]
+    skewed = sum(each for each, uneven in odds if uneven) / sum(each for each, _ in odds)
+    limit = cutoff
+    if left != right:  # where the long tail's density falls to the normal's at the cutoff
+        normal = ndtri(c.LEVEL / (2 * count))
+        limit = max(cutoff, centre + scale * (normal**2 / right + right) / 2)
+    if shift:
+        limit = min(
+            limit, max(centre + scale * _crossing((left, right), shift / scale, share), 2.0)
+        )
+    skew = min(max(1.5 * skewed - 0.25, 0.0), 1.0)
+    return Law(min(cutoff, limit), min(limit / cutoff, 1.0), side, max(limit / cutoff, 1.0), skew)
+
+
+@jit
+def _best_softness(z: Array, u: Array, columns: int, choices: tuple[float, ...]) -> float:
     """The `a` of least estimated variance, after a charge for softness where rows are few."""
     best, least = 0.0, np.inf
-    for a in SOFTNESS:
+    for a in choices:
         n, slope, scores = 0.0, 0.0, 0.0
         for i in range(len(z)):
             soft = 1 / (1 + a * z[i] ** 2)
@@ -71,79 +160,19 @@ def _best_softness(z: Array, u: Array, columns: int) -> float:
     return best
 
 
-def soften(D: Array, u: Array, screen: Screen) -> tuple[Array, float]:
-    """Weights 1 / (1 + a z^2) with the `a` that makes the slopes least variable; 0 is normal.
+def tail_weights(D: Array, u: Array, z: Array, scale: float, penalty: Array) -> Array | None:
+    """Student's weights 1 / (1 + a z^2), with the `a` that makes the slopes least variable.
 
-    Also returns the factor by which the weighted residual variance understates that variance.
+    `z` holds the held-out errors over `scale`. There are no weights if least squares is best.
     """
-    n, soft = u.sum(), np.ones(len(u))
-    z = np.where(u > 0, screen.errors, 0.0) / screen.scale
     for step in range(3):
-        if step:
-            z = studentize(D, u * soft, RIDGE)[0] / screen.scale
-        a = _best_softness(z - select(z, u, 0.5), u, D.shape[1])
+        a = _best_softness(z - select(z, u, 0.5), u, D.shape[1], c.SOFTNESS)
         if a == 0:
-            return np.ones(len(u)), 1.0
-        for _ in range(4):
-            T = whitener(D, u * soft, RIDGE)
-            squares = (D @ (T[-1] / (T[-1, -1] * screen.scale))) ** 2
-            soft = 1 / (1 + a * squares)
-    v = u * soft
-    slope = max(float(v @ (2 * soft - 1)), 0.2 * v.sum())
-    return soft, float((v * soft) @ squares / (v @ squares + 1e-300) * v.sum() * n / slope**2)
-
-
-def skewness(errors: Array, u: Array) -> float:
-    """How clearly the mean of the errors differs from their median, from 0 to 1."""
-    n = u.sum()
-    gaps = np.where(u > 0, errors - select(errors, u, 0.5), 0.0)
-    z = abs(float(u @ gaps)) / sqrt(0.55 * (u @ gaps**2) + 1e-300)
-    # In a large sample even a negligible difference is significant.
-    return min(max((z / max(1.0, sqrt(n) / 20) - 1.2) / 1.2, 0.0), 1.0)
-
-
-def level(residuals: Array, u: Array, heavy: float) -> float:
-    """The mean of the residuals, moved the share `heavy` of the way to Tukey's biweight.
-
-    Soft weights suit the slopes, but would pull the intercept to the mode of skewed errors.
-    """
-    mean = float(u @ residuals / u.sum())
-    if not heavy:
-        return mean
-    centre = select(residuals, u, 0.5)
-    scale = 0.93 * MAD_TO_SD * select(np.abs(residuals - centre), u, 0.5)
-    if not scale:
-        return mean
-    for _ in range(3):
-        v = u * bisquare((residuals - centre) / scale)
-        centre = float(v @ residuals / v.sum())
-    return float(mean + heavy * (centre - mean))
-
-
-class NewErrors:
-    """The errors that belong to the bulk's distribution, long tails included.
-
-    A fit may distrust the far end of a skewed or heavy tail, but new responses will still come
-    from there.
-    """
-
-    def __init__(self, errors: Array, w: Array, robustness: Array, df: float) -> None:
-        self.inside = inside = within_tails(errors, w, robustness)
-        self.errors, self.w, self.df = errors[inside], w[inside], df
-
-    def reach(self, level: float) -> tuple[float, float]:
-        """Distances below and above the fit that hold this share of new errors."""
-        e, w, n = self.errors, self.w, self.w.sum()
-        t, sd = stdtrit(self.df, (1 + level) / 2), sqrt(w @ e**2 / n)
-        z = (e - w @ e / n) / (sd or 1.0)
-        skewness, excess = float(w @ z**3 / n), float(w @ z**4 / n - 3)
-        if n * (skewness**2 / 6 + max(excess, 0) ** 2 / 24) < 4:  # Jarque and Bera's statistic
-            return t * sd, t * sd
-        rank = min((1 + level) / 2 * (n + 1) / n, 1.0)
-        below, above = (
-            max(quantile(side, w, rank), t * sqrt(np.average(side**2, weights=w * (side >= 0))))
-            if (side > 0).any()
-            else t * sd
-            for side in (-e, e)
-        )
-        return below, above
+            return None
+        for _ in range(3):
+            soft = 1 / (1 + a * z**2)
+            T = whitener(D, u * soft, penalty)
+            z = D @ (T[-1] / (T[-1, -1] * scale))
+        if step < 2:
+            z = held_out(D, u * soft, T)[0] / scale
+    return 1 / (1 + a * z**2)

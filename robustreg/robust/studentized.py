@@ -31,6 +31,22 @@ class Studentized:
         return np.abs(self.scores) > self.cutoff(level)
 
 
+def bonferroni(level: float, count: float, df: float) -> float:
+    """The size that any of `count` t statistics exceeds with at most the chance `level`."""
+    return float(-stdtrit(max(df, 1.0), level / (2 * count)))
+
+
+def deleted(errors: Array, u: Array, total: float, df: float, floor: Array | float) -> Array:
+    """Held-out errors over the SD of the other rows' errors, which is at least `floor`.
+
+    The errors have a common variance. With the weights `u`, from 0 to 1, the rows went into a fit
+    whose sum of squares is `total` on `df` degrees of freedom. A row gets 0 if it leaves none.
+    """
+    left = df - u
+    variance = (total - u * errors**2) / np.maximum(left, 0.5)
+    return errors / np.sqrt(np.maximum(variance, floor**2 + 1e-300)) * (left > 0.5)
+
+
 def studentize(
     residuals: Array, leverage: Array, kept: Mask, total: float, df: float, floor: float
 ) -> Studentized:
@@ -40,17 +56,13 @@ def studentize(
     size of rounding errors. A row that alone determines a coefficient cannot be tested: it gets 0.
     """
     variance = np.where(kept, 1 - leverage, 1 + leverage)
-    own_df = np.where(kept, df - 1, df)
-    testable = (variance > 1e-10) & (own_df > 0.5)
-    squares = np.divide(residuals**2, variance, out=np.zeros(len(kept)), where=testable)
-    own_df = np.maximum(own_df, 0.5)
-    noise = np.maximum((total - kept * squares) / own_df, max(floor, 1e-150) ** 2)
-    scores = np.sign(residuals) * np.sqrt(squares) / np.sqrt(noise)
+    errors = residuals / np.sqrt(np.where(variance > 1e-10, variance, np.inf))
+    scores, own_df = deleted(errors, kept.astype(float), total, df, floor), max(df - 1, 0.5)
     df = max(df, 0.5)
     # A deleted residual has one degree of freedom less. The large ones are restated with the same
     # p-value on df, so that one cutoff serves all rows.
     large = np.flatnonzero(kept & (np.abs(scores) > (2 if df > 1000 else 0)))
-    tail = stdtr(own_df[large], -np.abs(scores[large]))
+    tail = stdtr(own_df, -np.abs(scores[large]))
     large, tail = large[tail > 1e-100], tail[tail > 1e-100]
     scores[large] = np.copysign(stdtrit(df, tail), scores[large])
     return Studentized(residuals, scores, df, float(np.sqrt(total / df)))

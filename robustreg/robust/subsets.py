@@ -1,19 +1,19 @@
 """Compiled loops that fit subsets of rows. They share a file because they call each other.
 
-A design `Z` has a first column of ones, robustly standardised predictors and, for a regression,
-the response in its last column.
+A design `Z` has robustly standardised columns and, for a regression, the response last. `penalty`
+is added to the diagonal of its weighted cross-products.
 """
-
-from math import lgamma
 
 import numpy as np
 
 from robustreg.numerics.arrays import Array
-from robustreg.numerics.jit import jit
+from robustreg.numerics.jit import jit, subroutine
 
-RIDGE = 1e-12  # keeps singular subsets solvable without moving any other fit
-CUT = 2.7  # scales within which a row is kept
+NULL = 1e-11  # a column within this share of its length of the earlier ones' span is aliased
 TIES = 1 + 1e-7  # scores this close are kept or dropped together, whatever the rounding
+UNSEEN = 1e7  # the leverage beyond which a row lies outside the span of the fitted ones
+CANCELLED = 1e-6  # a pivot this far below its diagonal leaves Cholesky's factor under 10 digits
+_BLOCK = 512  # rows that are multiplied at a time, so that memory does not grow with them
 
 
 @jit
@@ -53,8 +53,8 @@ def select(values: Array, w: Array, share: float) -> float:
 
 
 @jit
-def standardize_columns(X: Array, w: Array, factor: float, reach: float) -> tuple[Array, Array]:
-    """The standardised columns, clipped at `reach`, and the rows: median; spread; 1 if continuous.
+def column_spreads(X: Array, w: Array, factor: float) -> Array:
+    """Three rows: each column's median; its spread; 1 if it is continuous.
 
     The spread is `factor` MADs or, if the column is not continuous, the mean absolute deviation.
     """
@@ -78,36 +78,70 @@ def standardize_columns(X: Array, w: Array, factor: float, reach: float) -> tupl
         spread = factor * mad if continuous else total / mass
         out[0, j], out[2, j] = centre, continuous
         out[1, j] = spread if spread > 1e-15 * abs(centre) else np.inf  # constant, up to rounding
-    Z = np.empty((n, p))
-    for i in range(n):
-        for j in range(p):
-            Z[i, j] = min(max((X[i, j] - out[0, j]) / out[1, j], -reach), reach)
-    return Z, out
+    return out
 
 
 @jit
-def whitener(Z: Array, u: Array, ridge: float) -> Array:
-    """The lower triangular T with T (C + ridge I) T' = I, for the mean cross-products C.
-
-    Its last row over its last entry gives the regression of the last column on the others.
-    """
+def cross_products(Z: Array, u: Array) -> Array:
+    """Z' diag(u) Z."""
     n, q = Z.shape
-    mass, m = 0.0, 0
-    for i in range(n):
-        mass += u[i]
-        m += u[i] > 0
-    A, m = np.empty((m, q)), 0
+    C, block, m = np.zeros((q, q)), np.empty((min(n, _BLOCK), q)), 0
     for i in range(n):
         if u[i] > 0:
-            root = np.sqrt(u[i] / mass)
+            root = np.sqrt(u[i])
             for j in range(q):
-                A[m, j] = root * Z[i, j]
+                block[m, j] = root * Z[i, j]
             m += 1
-    C, T = np.dot(A.T, A), np.zeros((q, q))
+        if m == len(block) or (m > 0 and i == n - 1):
+            part, m = np.dot(block[:m].T, block[:m]), 0
+            for j in range(q):
+                for k in range(q):
+                    C[j, k] += part[j, k]
+    return C
+
+
+@subroutine
+def _gram_schmidt(Z: Array, u: Array, penalty: Array) -> Array:
+    """`whitener` from the rows themselves, which does not square the condition number."""
+    n, q = Z.shape
+    A, T, least = np.zeros((q, n + q)), np.zeros((q, q)), np.zeros(q)
     for j in range(q):
-        least = (ridge if j else 0.0) + 1e-14 * C[j, j]
-        pivot = C[j, j] + least
-        T[j, j] = 1.0
+        for i in range(n):
+            A[j, i] = np.sqrt(u[i]) * Z[i, j]
+            least[j] += NULL**2 * (A[j, i] ** 2 + u[i])
+        A[j, n + j], T[j, j] = np.sqrt(penalty[j]), 1.0
+    for j in range(q):
+        square = 0.0
+        for i in range(n + q):
+            square += A[j, i] ** 2
+        if square > least[j]:
+            for k in range(j + 1, q):
+                slope = 0.0
+                for i in range(n + q):
+                    slope += A[j, i] * A[k, i]
+                slope /= square
+                for i in range(n + q):
+                    A[k, i] -= slope * A[j, i]
+                for i in range(j + 1):
+                    T[k, i] -= slope * T[j, i]
+        # An aliased column has no slope, and a row that departs from it has a huge leverage.
+        length = np.sqrt(square if square > least[j] else 1e4 * least[j] + 1e-100)
+        for i in range(j + 1):
+            T[j, i] /= length
+    return T
+
+
+@jit
+def whitener(Z: Array, u: Array, penalty: Array) -> Array:
+    """The lower triangular T with T (Z' diag(u) Z + diag(penalty)) T' = I.
+
+    Its last row over its last entry turns a row of Z into its residual.
+    """
+    C = cross_products(Z, u)
+    q = len(C)
+    T = np.zeros((q, q))
+    for j in range(q):
+        pivot, T[j, j] = C[j, j] + penalty[j], 1.0
         for k in range(j):
             entry = 0.0
             for i in range(k + 1):
@@ -115,15 +149,30 @@ def whitener(Z: Array, u: Array, ridge: float) -> Array:
             pivot -= entry * entry
             for i in range(k + 1):
                 T[j, i] -= entry * T[k, i]
-        root = 1 / np.sqrt(max(pivot, least))
+        if pivot <= CANCELLED * C[j, j] + NULL**2:
+            return _gram_schmidt(Z, u, penalty)
+        root = 1 / np.sqrt(pivot)
         for i in range(j + 1):
             T[j, i] *= root
     return T
 
 
 @jit
+def squared_lengths(Z: Array, T: Array) -> Array:
+    """The squared length of T z for each row z of Z."""
+    out = np.zeros(len(Z))
+    for first in range(0, len(Z), _BLOCK):
+        white = np.dot(T, Z[first : first + _BLOCK].T)
+        part = out[first : first + _BLOCK]
+        for j in range(white.shape[0]):
+            for i in range(white.shape[1]):
+                part[i] += white[j, i] ** 2
+    return out
+
+
+@jit
 def concentrate(
-    Z: Array, w: Array, scores: Array, share: float, ridge: float, regress: bool, steps: int
+    Z: Array, w: Array, scores: Array, share: float, penalty: Array, regress: bool, steps: int
 ) -> Array:
     """Concentration steps from each row of `scores`, in place; returns the objectives.
 
@@ -138,17 +187,19 @@ def concentrate(
     for s in range(len(scores)):
         score, objective = scores[s], np.inf
         for step in range(steps + 1):
-            limit, moved, trimmed = select(score, w, share) * TIES + 1e-18, step == 0, 0.0
+            limit, moved = select(score, w, share) * TIES + NULL**2, step == 0
+            trimmed = mass = 0.0
             for i in range(n):
                 kept = w[i] if score[i] <= limit else 0.0
                 moved |= kept != u[i]
                 u[i] = kept
+                mass += kept
                 trimmed += kept * (score[i] - limit)
             if regress:
                 objective = limit + trimmed / (share * total)
             if step == steps or not moved:
                 break
-            T = whitener(Z, u, ridge)
+            T = whitener(Z, u, penalty)
             if regress:
                 for i in range(n):
                     residual = 0.0
@@ -156,94 +207,97 @@ def concentrate(
                         residual += T[q - 1, j] * Z[i, j]
                     score[i] = (residual / T[q - 1, q - 1]) ** 2
             else:
-                white, objective = np.dot(T, Z.T), 0.0
+                lengths, objective = squared_lengths(Z, T[1:]), 0.0
                 for i in range(n):
-                    score[i] = 0.0
+                    score[i] = mass * lengths[i]
                 for j in range(1, q):
-                    objective -= 2 * np.log(T[j, j])
-                    for i in range(n):
-                        score[i] += white[j, i] ** 2
+                    objective -= np.log(T[j, j] ** 2 * mass)
         objectives[s] = objective
     return objectives
 
 
 @jit
-def studentize(Z: Array, u: Array, ridge: float) -> tuple[Array, Array, float, float]:
-    """Least squares under weights `u`, judging each row as if it had been left out.
+def held_out(Z: Array, u: Array, T: Array) -> tuple[Array, Array, float, float]:
+    """Judge each row as if it had been left out of the fit whose `whitener` is T.
 
     Returns the prediction errors over their SDs (in units of the errors' SD), the leverages per
     unit of weight, the residual sum of squares and its degrees of freedom.
     """
     n, q = Z.shape
-    T = whitener(Z, u, ridge)
-    white, t, h, mass = np.dot(T, Z.T), np.empty(n), np.zeros(n), 0.0
+    errors, h, rss, df = np.empty(n), squared_lengths(Z, T[: q - 1]), 0.0, 0.0
     for i in range(n):
-        mass += u[i]
-    for j in range(q - 1):
-        for i in range(n):
-            h[i] += white[j, i] ** 2 / mass
-    rss, df = 0.0, mass
-    for i in range(n):
-        residual, rest = white[q - 1, i] / T[q - 1, q - 1], max(1 - u[i] * h[i], 0.0)
-        t[i] = residual / np.sqrt(rest * (rest + h[i])) if rest > 1e-7 else 0.0
+        residual, rest = 0.0, max(1 - u[i] * h[i], 0.0)
+        for j in range(q):
+            residual += T[q - 1, j] * Z[i, j]
+        residual /= T[q - 1, q - 1]
+        errors[i] = residual / np.sqrt(rest * (rest + h[i])) if rest * UNSEEN > 1 else 0.0
         rss += u[i] * residual**2
-        df -= u[i] * h[i]
-    return t, h, rss, df
+        df += u[i] * rest
+    return errors, h, rss, df
 
 
 @jit
 def settle(
-    Z: Array, w: Array, u: Array, boost: float, floor: float
-) -> tuple[Array, float, float, float]:
-    """Refit and keep the rows within 2.7 scales until the kept weights `u` stop changing.
+    Z: Array,
+    w: Array,
+    u: Array,
+    penalty: Array,
+    n_free: int,
+    cuts: tuple[float, float],
+    floor: float,
+) -> tuple[Array, Array, Array, float, float, float]:
+    """Refit and keep the rows within a cut, until the kept weights `u` stop changing.
 
-    `boost` widens the first cut, and the scale never falls below `floor`. Returns the studentised
-    errors, the scale, and the cost of describing the data as normal errors plus outliers: about
-    minus the log-likelihood, with a bounded charge for each outlier that is least in a cluster.
+    The columns after the first `n_free` share a ridge penalty, which moves to the value of highest
+    marginal likelihood by MacKay's update. `u` and `penalty` change in place. `cuts` holds the
+    first cut and the later ones, in scales, and the scale is at least `floor`.
+
+    Returns the held-out errors, the leverages, the whitener, the scale, its degrees of freedom, and
+    minus the log marginal likelihood of the kept responses.
     """
-    n = len(w)
+    n, q = Z.shape
+    slopes = q - 1 - n_free
     for step in range(41):
-        t, h, rss, df = studentize(Z, u, np.float64(RIDGE))
-        df = max(df, 1e-3)
-        scale = max(np.sqrt(rss / df / 0.95), floor)
-        cut = CUT * (1 + 2 / df + 8 / (df * df)) * scale * (1.0 if step else boost)
-        moved, newcomer = False, -1
+        T = whitener(Z, u, penalty)
+        errors, h, rss, df = held_out(Z, u, T)
+        df, mass = max(df, 1e-3), 0.0
+        scale = max(np.sqrt(rss / df), floor)
+        for i in range(n):
+            mass += u[i]
+        ridge, trace, size = penalty[q - 2] if slopes else 1.0, 0.0, 1e-100
+        for j in range(n_free, q - 1):
+            size += (T[q - 1, j] / T[q - 1, q - 1]) ** 2
+            for k in range(j, q - 1):
+                trace += T[k, j] ** 2
+        used = max(slopes - ridge * trace, 1e-6)
+        better = min(max(used * scale**2 / size, NULL**2), 1e4 * mass * q)
+        if df < 0.1 * mass:  # a fit that all but interpolates cannot judge the noise
+            better = max(better, 2 * ridge, 1e-6)
+        elif df < 0.2 * mass:
+            better = max(better, ridge)
+        at_stake = min(used, trace * max(better, ridge))
+        moved = slopes > 0 and abs(np.log(better / ridge)) * at_stake > 0.1 * np.sqrt(q)
         if step == 40:
             break
+        cut = cuts[min(step, 1)] * (1 + 2 / df + 8 / df**2) * scale  # near Student's quantile
+        newcomer, changed = -1, 0
         for i in range(n):
-            kept = w[i] if abs(t[i]) <= cut else 0.0
-            if kept > 0 and u[i] == 0 and h[i] > 1e7:  # nothing can judge it: one at a time
-                if newcomer < 0 or abs(t[i]) < abs(t[newcomer]):
-                    newcomer = i
+            kept = w[i] if abs(errors[i]) <= cut else 0.0
+            if kept > 0 and u[i] == 0 and h[i] > UNSEEN:
+                if newcomer < 0 or abs(errors[i]) < abs(errors[newcomer]):
+                    newcomer = i  # nothing can judge such rows, so they enter one at a time
             else:
-                moved |= kept != u[i]
+                changed += kept != u[i]
                 u[i] = kept
         if newcomer >= 0:
             u[newcomer] = w[newcomer]
-        elif not moved and (step > 0 or boost == 1):
+        elif not moved and changed <= n // 2000 and (step > 0 or cuts[0] == cuts[1]):
             break
-    out, total, lost, first, second = np.empty(n), 0.0, 0.0, 0.0, 0.0
-    for i in range(n):
-        out[i] = w[i] - u[i]
-        total += w[i]
-        lost += out[i]
-        first += u[i] * Z[i, -1]
-        second += u[i] * Z[i, -1] ** 2
-    mass = total - lost + 1e-300
-    slopes, signal = max(mass - df - 1, 0.0), (second - first * first / mass - rss) / mass
-    cost = (df + lost) * np.log(scale) + slopes * np.log(
-        max(signal, scale**2 * slopes / mass) + 1e-300
-    ) / 2
-    if lost > 0:
-        centre, squares, scattered = select(t, out, np.float64(0.5)), 0.0, 0.0
-        for i in range(n):
-            if out[i] > 0:
-                square = ((t[i] - centre) / scale) ** 2
-                squares += out[i] * square
-                scattered += out[i] * (0.4 + min(6.0, 1.3 * np.log(1 + square / 2)))
-        width = np.log((squares + 3) / (lost + 1)) / 2
-        # A tight half amid a wide one is common in real data, and seldom the only model.
-        grouped = lost * (0.1 + width) + 80 * max(width, 0.0) * (lost / total) ** 2
-        cost += lgamma(total + 1) - lgamma(lost + 1) - lgamma(total - lost + 1) + 3 + 8 / df
-        cost += min(scattered, grouped)
-    return t, scale, df, cost
+        for j in range(n_free, q - 1):
+            penalty[j] = better
+    spare, total = max(mass - n_free, 1e-3), rss + ridge * size * (slopes > 0)
+    variance = max(total / spare, floor**2)
+    cost = (spare * np.log(2 * np.pi * variance) + total / variance - slopes * np.log(ridge)) / 2
+    for j in range(q - 1):
+        cost -= np.log(T[j, j])
+    return errors, h, T, scale, df, cost

@@ -13,12 +13,14 @@ from scipy.special import chdtri, ndtri
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.linalg import with_ones
 from robustreg.numerics.weighted import MAD_TO_SD
+from robustreg.robust.constants import FAR, SEARCHED_ROWS
 from robustreg.robust.subsets import (
-    RIDGE,
+    NULL,
     TIES,
+    column_spreads,
     concentrate,
     select,
-    standardize_columns,
+    squared_lengths,
     whitener,
 )
 
@@ -35,18 +37,26 @@ class Trimmed:
     residuals: Array
 
 
-def robust_scaling(X: Array, w: Array) -> tuple[Array, Array, Array, Mask]:
+def robust_scaling(X: Array, w: Array, overwrite: bool = False) -> tuple[Array, Array, Array, Mask]:
     """Standardised columns, their medians and spreads, and which columns are continuous.
 
     A column is not continuous if it has two values, or one value on over half of the weight.
     """
-    Z, found = standardize_columns(X, w, MAD_TO_SD, REACH)
-    return Z, found[0], found[1], found[2] > 0
+    centre, spread, continuous = column_spreads(np.ascontiguousarray(X), w, MAD_TO_SD)
+    Z = np.subtract(X, centre, out=X if overwrite else None, order="C")
+    Z /= spread
+    np.minimum(Z, REACH, out=Z)
+    return np.maximum(Z, -REACH, out=Z), centre, spread, continuous > 0
+
+
+def least_rows(scores: Array, w: Array, share: float) -> Mask:
+    """The rows whose scores are the least `share` of the weight, with all that tie with them."""
+    return scores <= select(scores, w, share) * TIES + NULL**2
 
 
 def thin(Z: Array, w: Array, p: int) -> tuple[Indices, Array]:
     """Rows and weights of a systematic sample, by distance from the centre, to search on."""
-    size = 1000 + 15 * p
+    size = SEARCHED_ROWS + 15 * p
     if w.sum() <= size:
         return np.arange(len(w)), w
     # Unequal column weights part the rows of a balanced design. They go by the columns' sizes, so
@@ -76,9 +86,11 @@ def _scatter_starts(Z: Array, w: Array) -> tuple[list[Array], Array]:
     return [np.einsum("ij,ij->i", A, A) for A in (Z, scores)], scores
 
 
-def _distances(D: Array, T: Array) -> Array:
-    white = D @ T[1:].T
-    return np.einsum("ij,ij->i", white, white)
+def _ridge(D: Array, size: float) -> Array:
+    """A penalty of this size on all columns but the first."""
+    penalty = np.full(D.shape[1], size)
+    penalty[0] = 0.0
+    return penalty
 
 
 def far_rows(squared: Array, w: Array, cut: float) -> Mask:
@@ -99,16 +111,18 @@ def squared_distances(Z: Array, w: Array) -> Array:
         rest = np.einsum("ij,ij->i", Z, Z) - np.einsum("ij,ij->i", scores, scores)
         Z = robust_scaling(np.column_stack([scores, np.cbrt(rest.clip(1e-6))]), w)[0]
     rows, u = thin(Z, w, Z.shape[1])
-    D, ridge = with_ones(Z), 0.01 + 0.1 * Z.shape[1] / u.sum()
+    D = with_ones(Z)
+    ridge = _ridge(D, 0.005 * u.sum() + 0.05 * Z.shape[1])
     sample = D[rows]
     starts = np.array(_scatter_starts(Z[rows], u)[0])
     share = min(0.55, (u.sum() + D.shape[1]) / (2 * u.sum()))
     objectives = concentrate(sample, u, starts, share, ridge, False, 6)
     squared = starts[first_least(objectives)]
     for _ in range(2):
-        kept = u * ~far_rows(squared, u, 3.0)
-        squared = _distances(sample, whitener(sample, kept, ridge))
-    return squared if u is w else _distances(D, whitener(sample, kept, ridge))
+        kept = u * ~far_rows(squared, u, FAR)
+        T = whitener(sample, kept, 2 * ridge)[1:]
+        squared = squared_lengths(sample, T)
+    return squared if u is w else squared_lengths(D, T)
 
 
 def as_counts(w: Array) -> Array:
@@ -140,27 +154,27 @@ def robust_distances(X: Array, w: Array) -> Array:
 
 
 def trimmed_candidates(
-    D: Array, w: Array, share: float, plain: Mask, extra: list[Array], count: int
+    D: Array, w: Array, share: float, Z: Array, extra: list[Array], penalty: Array
 ) -> Array:
-    """Squared residuals of the best `count` local minima of the trimmed sum of squares.
+    """Squared residuals of the best three local minima of the trimmed sum of squares.
 
-    D is a design with the response last. Starts come from the scatter of its `plain` columns,
-    from least squares, and from `extra`, which holds scores of the rows.
+    D is a design with the response last. Starts come from the scatter of the centred points Z
+    (which end with it too), from least squares, and from `extra` scores of the rows.
     """
-    Z = D.compress(plain, axis=1)
     starts, scores = _scatter_starts(Z, w)
     joint = np.array(starts)
-    concentrate(with_ones(Z), w, joint, 0.55, 0.01, False, 3)
-    residuals = D @ whitener(D, w, RIDGE)[-1]
+    cloud = with_ones(Z)
+    concentrate(cloud, w, joint, 0.55, _ridge(cloud, 0.005 * w.sum()), False, 3)
+    residuals = D @ whitener(D, w, penalty)[-1]
     sides = np.array([v for u in (residuals, *scores.T[:2]) for v in (u, -u)])
     sides -= sides.min(axis=1, keepdims=True)
-    found = np.concatenate([starts, joint, [D[:, -1] ** 2, residuals**2, *extra], sides])
-    objectives = concentrate(D, w, found, share, RIDGE, True, 3)
+    found = np.concatenate([starts, joint, [Z[:, -1] ** 2, residuals**2, *extra], sides])
+    objectives = concentrate(D, w, found, share, penalty, True, 3)
     order = objectives.argsort()
     ranked, distinct = objectives[order], np.ones(len(order), dtype=bool)
     distinct[1:] = ranked[1:] - ranked[:-1] > 1e-9 * ranked[1:]
-    found = found[order[distinct][:count]]
-    return found[concentrate(D, w, found, share, RIDGE, True, 30).argsort()]
+    found = found[order[distinct][:3]]
+    return found[concentrate(D, w, found, share, penalty, True, 30).argsort()]
 
 
 def trimmed_regression(X: Array, y: Array, w: Array, coverage: float = 0.5) -> Trimmed:
@@ -176,17 +190,22 @@ def trimmed_regression(X: Array, y: Array, w: Array, coverage: float = 0.5) -> T
     n, p = u.sum(), X.shape[1]
     share = min(1.0, max(coverage, (n + p + 2) / (2 * n)))
     D, (rows, counts) = with_ones(Z), thin(Z, u, p)
-    continuous[-1] = False
+    continuous[-1], penalty = False, np.zeros(p + 2)
     bulk = Z[rows].compress(continuous, axis=1)
     extra = [squared_distances(bulk, counts)] if continuous.any() else []
     squares = trimmed_candidates(
-        D[rows], counts, share, np.r_[False, continuous[:-1], True], extra, 3
+        D[rows],
+        counts,
+        share,
+        Z[rows].compress(np.r_[continuous[:-1], True], axis=1),
+        extra,
+        penalty,
     )[:1]
     if counts is not u:
         kept = counts * (squares[0] <= select(squares[0], counts, share))
-        squares = (whitener(D[rows], kept, RIDGE)[-1:] @ D.T) ** 2
-        concentrate(D, u, squares, share, RIDGE, True, 5)
-    root = np.sqrt(u * (squares[0] <= select(squares[0], u, share) * TIES + 1e-18))
+        squares = (whitener(D[rows], kept, penalty)[-1:] @ D.T) ** 2
+        concentrate(D, u, squares, share, penalty, True, 5)
+    root = np.sqrt(u * least_rows(squares[0], u, share))
     solution = np.linalg.lstsq(D[:, :-1] * root[:, None], D[:, -1] * root, rcond=1e-10)[0]
     unit = spread[-1] if np.isfinite(spread[-1]) else 0.0
     coef = unit * solution[1:] / spread[:-1]

@@ -10,7 +10,6 @@ import robustreg as rr
 from benchmarks.adaptive_coverage import frame, inside, score_result
 from benchmarks.adaptive_power import trial
 from robustreg.adaptive.fitting import fit_rows
-from robustreg.adaptive.tails import NewErrors
 from robustreg.data.model import ModelData
 from robustreg.simulation.designs.linear import draw_collinear
 
@@ -110,11 +109,12 @@ def test_intervals_follow_unequal_variances():
 
 def test_new_errors_include_a_long_tail_but_not_a_separate_group():
     rng = np.random.default_rng(0)
-    skewed, w = rng.lognormal(size=5000) - 1.3, np.ones(5000)
-    above = NewErrors(skewed, w, 1.0 * (skewed < 4), 4999).reach(0.95)[1]
-    assert above > 4 and np.mean(skewed > above) < 0.045
+    x, skewed = rng.normal(size=5000), rng.lognormal(size=5000)
+    limits = rr.fit("y ~ x", {"x": x, "y": x + skewed}).predict({"x": [0]}, "prediction")
+    assert np.mean(skewed > limits.upper[0]) < 0.045
     mixed = rng.normal(size=5000) + 5.5 * (np.arange(5000) < 1000)
-    assert max(NewErrors(mixed, w, 1.0 * (mixed < 3), 3999).reach(0.95)) < 2.5
+    limits = rr.fit("y ~ x", {"x": x, "y": x + mixed}).predict({"x": [0]}, "prediction")
+    assert limits.lower[0] > -2.5 and limits.upper[0] < 2.5
 
 
 def test_with_more_columns_than_rows_only_new_responses_have_intervals():

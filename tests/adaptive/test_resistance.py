@@ -1,5 +1,7 @@
 """Bad rows are found, and good ones kept."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -72,7 +74,7 @@ def test_normal_data_are_hardly_ever_flagged(n, p):
         X = rng.normal(size=(n, p))
         return X, X[:, 0] + rng.normal(size=n)
 
-    assert np.mean([model.outliers_ for model in models(make)]) < 0.005
+    assert np.mean([model.outliers_ for model in models(make, 120)]) < 0.005
 
 
 @pytest.mark.parametrize(("n", "p"), [(15, 4), (30, 10), (50, 20)])
@@ -117,11 +119,15 @@ def test_small_changes_in_a_rounded_response_are_not_outliers():
 
 
 def test_a_huge_slope_does_not_hide_the_modest_ones():
-    def make(rng):
-        X = rng.normal(size=(60, 6))
-        return X, X @ [1e4, 1, 0.4, 0, 0, 0] + rng.normal(size=60)
+    """They are shrunk as if the huge one's column were not there."""
 
-    assert np.mean([model.coef_[2] for model in models(make)]) == pytest.approx(0.4, abs=0.05)
+    def make(rng, first=0):
+        X = rng.normal(size=(60, 6))[:, first:]
+        return X, X @ [1e4, 1, 0.4, 0, 0, 0][first:] + rng.normal(size=60)
+
+    beside, alone = (models(partial(make, first=first)) for first in (0, 1))
+    expected = np.mean([model.coef_[1] for model in alone])
+    assert np.mean([model.coef_[2] for model in beside]) == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize("code", [999, 999999, -9999, 9.97e36])

@@ -11,10 +11,10 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from robustreg.adaptive.averaging import ModelAverage
-from robustreg.adaptive.sparse import average_subsets
+from robustreg.adaptive.sparse import sparse_posterior
 from robustreg.numerics.linalg import with_ones
 from robustreg.robust.studentized import linear_test
-from robustreg.robust.subsets import select, studentize
+from robustreg.robust.subsets import held_out, select, whitener
 from robustreg.robust.trimmed import robust_distances, trimmed_regression
 
 seeds = pytest.mark.parametrize("seed", range(10))
@@ -40,7 +40,8 @@ def test_studentised_errors_match_statsmodels(seed):
     (X, y), w = sample(seed), np.ones(30)
     fit = sm.OLS(y, with_ones(X)).fit()
     influence = fit.get_influence()
-    errors, leverages, rss, df = studentize(with_ones(X, y), w, 0.0)
+    D = with_ones(X, y)
+    errors, leverages, rss, df = held_out(D, w, whitener(D, w, np.zeros(5)))
     assert_allclose(errors / np.sqrt(rss / df), influence.resid_studentized_internal)
     assert_allclose(leverages, influence.hat_matrix_diag)
     tested, slopes = linear_test(X, y, w, w > 0)
@@ -71,21 +72,27 @@ def test_robust_distances_are_chi_squared_and_expose_a_cluster():
 
 
 @seeds
-def test_a_wide_beam_averages_over_all_subsets(seed):
-    X, y = sample(seed, 40, 4)
-    y /= np.linalg.norm(y)
-    logs, slopes = [], []
-    for k in (1, 2, 3):
-        for subset in map(list, combinations(range(4), k)):
-            coef, (rss,) = np.linalg.lstsq(X[:, subset], y)[:2]
-            g = max((1 - rss) / k / (rss / (40 - k)) - 1, 0)
-            zellner = (40 - k) / 2 * log(1 + g) - 20 * log(1 + g * rss)
-            logs.append(zellner - log(3 * comb(4, k)) - 1 - log(k) / 2)
-            slopes.append(np.bincount(subset, coef * g / (1 + g), 4))
-    A = np.c_[X, y]
-    evidence, mean, _ = average_subsets(A.T @ A, 40.0, 4.0, 3, 6)
-    assert evidence == pytest.approx(logsumexp(logs), abs=1e-4)
-    assert_allclose(mean[:4], softmax(logs) @ slopes, atol=1e-5)
+def test_the_sampler_agrees_with_the_sum_over_all_subsets(seed):
+    X, y = sample(seed, 40, 6)
+    X, y = X / np.linalg.norm(X, axis=0), y / np.linalg.norm(y)
+    sampled = sparse_posterior(X.T.copy(), y, 40.0, 20_000)
+    subsets = [list(each) for k in range(7) for each in combinations(range(6), k)]
+
+    def enumerated(ridge):
+        logs, slopes = [], []
+        for subset in subsets:
+            A = X[:, subset]
+            cov = np.eye(40) + A @ A.T / ridge
+            fitted, prior = np.linalg.solve(cov, y), -log(7 * comb(6, len(subset)))
+            logs.append(prior - np.linalg.slogdet(cov)[1] / 2 - 20 * log(y @ fitted))
+            slopes.append(np.bincount(np.array(subset, int), A.T @ fitted / ridge, 6))
+        return logsumexp(logs), softmax(logs), np.array(slopes)
+
+    likeliest = max(map(enumerated, np.geomspace(0.01, 0.25, 8)), key=lambda each: each[0])
+    evidence, chances, slopes = likeliest
+    assert sampled.evidence == pytest.approx(evidence, abs=0.6)
+    assert_allclose(sampled.mean, chances @ slopes, atol=0.03)
+    assert_allclose(sampled.inclusion, chances @ (slopes != 0), atol=0.08)
 
 
 @seeds
@@ -94,5 +101,5 @@ def test_unshrunken_average_is_weighted_least_squares(seed):
     u, D = np.random.default_rng(seed).uniform(0.1, 3, 30), with_ones(X, y)
     average, expected = ModelAverage(D, 2, u, u.sum(), shrink=False), sm.WLS(y, D[:, :-1], u).fit()
     assert_allclose(average.theta, expected.params)
-    root = average.orthonormal(D)[1]
+    root = average.fit.root()
     assert_allclose(root @ root.T, expected.normalized_cov_params, atol=1e-12)

@@ -13,7 +13,7 @@ from robustreg.estimators.classical.design import Design, Sample, least_distinct
 from robustreg.estimators.parameters import BOOLEAN, number
 from robustreg.fits import Fit, Fitter, RowWeights, Scores
 from robustreg.numerics.arrays import Array
-from robustreg.robust.subsets import RIDGE, concentrate
+from robustreg.robust.subsets import concentrate
 
 _CUT = float(ndtri(0.9875))  # scales within which ltsReg keeps a row for the refit
 # The rounds of a search: concentration steps, and the fits that go on.
@@ -76,7 +76,9 @@ def _concentrated(
     table = np.ascontiguousarray(table)
     squares = ((rows.y - fits @ rows.Z) / unit).clip(-1e100, 1e100) ** 2
     for steps, count in rounds:
-        objectives = concentrate(table, rows.f, squares, share, RIDGE, True, steps)
+        objectives = concentrate(
+            table, rows.f, squares, share, np.zeros(table.shape[1]), True, steps
+        )
         best = objectives.argsort()[:count]
         objectives, squares = objectives[best], squares[best]
     return objectives, squares

@@ -1,0 +1,62 @@
+"""Every statistical constant of the default estimator and the outlier rules, with its reason.
+
+They were chosen by simulation. A charge is in nats: minus the log of prior odds. Numerical
+tolerances and limits on iterations stand beside the loops that they serve.
+"""
+
+# Ties and codes
+TIED = 0.2  # from this share of responses on one value, a plane through them is a danger
+GAP = 20.0  # a missing-value code lies this many times as far from the median as any real value
+
+# Proposals
+SEARCHED_ROWS = 1000  # with 15 more per column; a larger sample adds time and no resistance
+SEARCHED_SLOPES = 150  # a trimmed search costs their cube
+ROWS_PER_SLOPE = 2  # with fewer, a trimmed fit nearly interpolates its rows
+AMPLE_ROWS = 8  # to a column; with fewer, least squares bends to outliers and ridge judges better
+CUT = 2.75  # scales within which a refit keeps a row; at 3 an adjoining clump seeps in
+WIDE_CUT = 4.2  # the first cut after a trimmed fit, whose scale is too small
+FAR = 3.0  # SDs of the cube root of the squared distance, beyond which a row is far in X
+
+# The criterion
+SCATTER = 4.0  # scales: a stray outlier's residual has a density like (1 + |z| / 4)^-1.5
+KIND_PRIOR = 1 / 3  # the three kinds of outlier together count as one row, as does the bulk
+SHARE_CHARGE = 20.0  # times the outliers' squared share, as small shares are the likelier
+LOOSE_CHARGE = 1.5  # the same for each row, if they are loose: a quiet half is seldom the model
+TIGHT = 5.0  # a clump this many of its widths from the plane is flagged as a group
+FAR_CHARGE = 4.0  # for giving far rows shares of their own
+FAR_CREDIT = 9.0  # for such a clump that is also far in X, as two faults seldom meet by chance
+MISSED = 2.0  # scales of held-out error from which being far counts against rows
+FEW_ROWS = 40  # in smaller samples, far clusters and quiet halves are often chance
+CLOSE = 30.0  # nats within which far rows are judged again, under the whole average of priors
+
+# The error model
+LEVEL = 0.05  # the chance that a clean normal sample has any flag
+SCARCE_DF = 14  # with fewer, a false flag ruins the fit, so the level falls with their square
+RAMP = 0.15  # a weight falls from 1 to 0 within this share of the cutoff, on either side of it
+LEAST_DF = 20  # with fewer, the errors say nothing about their shape or their variance function
+SHAPES = ((40.0, 40.0), (1.0, 1.0), (40.0, 0.7), (40.0, 0.18))  # where each tail turns exponential
+SHAPE_CHARGE = 2.0  # for each parameter of the errors' law beyond the normal's
+EVIDENCE_ROWS = 400  # a larger sample would find every negligible departure from the normal
+SOFTNESS = (0.0, 0.1, 0.3, 0.8, 2.0, 5.0)  # the choices of a in the tail weights 1 / (1 + a z^2)
+DRIVER_BAR = 1.2  # by which a trend's z must exceed the largest expected among the candidates
+LEVELS_TEST = 0.005  # the level of the test for variances that differ between levels
+DRIVER_FLOORS = (5.0, 1.0, 0.2, 0.04)  # from a log SD nearly linear in x, to an SD like a power
+WIDEST = 4.5  # no row's log SD differs more from a central row's
+MOVED = (2.0, 3.5)  # Hausman's z from which precision weights fade, and at which they are gone
+
+# The average over priors
+POWERS = (-3.0, -1.5, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 3.0)  # 0 is Zellner's prior, and 1 is ridge
+ODDS = (0.45, 0.3, 0.05, 0.05)  # of the powers; leading components; any one; few columns
+LEAST_SLAB = 4.0  # a slope that counts as non-zero has at least this mean squared t
+MOST_ACTIVE = 100  # columns at a time under the sparse prior; denser fits are the others' job
+SWEEPS = (32, 300, 2000)  # of the sampler: least and most for a fit, and for inclusion
+OVERWHELMING = 30.0  # a slope with this t needs no shrinking, and says nothing about the others
+FEW_SLOPES = 5  # fewer say little about their prior, so shrinking fades out towards one slope
+
+# Standard errors
+SANDWICH_ROWS = 50  # at this many rows, the sandwich and the modelled variances count alike
+LEVEL_ROWS = 10  # and likewise within a level of a factor
+DOUBT = 0.5  # scales over which the odds that a row near the cutoff belongs change by e
+TEMPER = 2.5  # the criterion is approximate, so a rival split's log odds count this much less
+UNSEEN_TAIL = 3.0  # standard errors by which a skewed sample's mean may fall short
+TAIL = 1.5  # times the cutoff: flagged rows within it continue the tail that new responses have
