@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 STUDIES = {"tahir-ilyas": "tahir_ilyas", "gupta-gupta": "gupta_gupta"}
-DESIGNS = ("collinear", "functions", "intervals")
+DESIGNS = ("collinear", "clustered", "weighted", "serial", "functions", "intervals")
 
 
 def _option(help: str, metavar: str | None, *names: str, **rules: Any) -> Any:

@@ -85,7 +85,7 @@ class Levels:
         among, shares = self._among_rest(), sparse.csr_array(self._shares)
         S = LinearOperator(among.shape, lambda v: among @ v - self._cross.T @ (shares @ v))
         scaling = sparse.diags_array(self.inverse[self._rest])
-        return np.column_stack([cg(S, b, rtol=1e-11, M=scaling)[0] for b in B.T])
+        return np.reshape([cg(S, b, rtol=1e-11, M=scaling)[0] for b in B.T], B.T.shape).T
 
     def solve(self, B: Array) -> Array:
         """A solution of N A = B, for each column of B."""
