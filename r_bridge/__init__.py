@@ -1,4 +1,4 @@
-"""R's e1071, pls, robustbase and ldr from Python, and cross-checks of robustreg against them.
+"""R's e1071, pls, robustbase and ldr from Python, and cross-checks against them and MASS.
 
 Importing this package does not start R; the first call does.
 """

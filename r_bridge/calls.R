@@ -32,8 +32,8 @@ seeded <- function(seed, code) {
   code
 }
 
-fit_svm <- function(X, y, new, ...) {
-  model <- e1071::svm(X, y, type = "eps-regression", fitted = FALSE, ...)
+fit_svm <- function(X, y, new, scale, ...) {
+  model <- e1071::svm(X, y, scale = as.logical(scale), type = "eps-regression", fitted = FALSE, ...)
   support <- model$tot.nSV > 0
   list(
     rows = if (support) model$index else integer(), dual = if (support) c(model$coefs) else double(),
@@ -61,7 +61,12 @@ fit_lmrob <- function(X, y, new, setting, max_iter, level, seed) {
   cov <- matrix(NaN, length(estimable), length(estimable))
   if (is.matrix(model$cov)) cov[estimable, estimable] <- model$cov
   interval <- function(kind) {
-    if (!is.null(new)) predict(model, list(X = new), interval = kind, level = level)
+    if (is.null(new)) return(NULL)
+    if (model$scale > 0 && is.matrix(model$cov)) {
+      return(predict(model, list(X = new), interval = kind, level = level))
+    }
+    # predict.lmrob stops on an exact fit, and on one that has not converged.
+    cbind(cbind(1, new)[, estimable, drop = FALSE] %*% coef(model)[estimable], NaN, NaN)
   }
   list(
     coef = coef(model), cov = cov, scale = model$scale, weights = model$rweights,
@@ -69,6 +74,45 @@ fit_lmrob <- function(X, y, new, setting, max_iter, level, seed) {
     quantile = qt((1 + level) / 2, model$df.residual),
     confidence = interval("confidence"), prediction = interval("prediction")
   )
+}
+
+fit_plsr <- function(X, y, ncomp) {
+  model <- pls::plsr(y ~ X, ncomp = ncomp, scale = TRUE, method = "oscorespls")
+  list(
+    coef = c(coef(model, ncomp = ncomp)) / model$scale, fitted = fitted(model)[, 1, ncomp],
+    loadings = unclass(model$loadings), scores = unclass(model$scores)
+  )
+}
+
+fit_ridge <- function(X, y) {
+  model <- MASS::lm.ridge(y ~ X)
+  list(hkb = model$kHKB, lw = model$kLW, coef = unname(coef(MASS::lm.ridge(y ~ X, lambda = 1))))
+}
+
+# The three robust fits are run to convergence, which their default tolerances stop short of.
+fit_rlm <- function(X, y) {
+  model <- MASS::rlm(y ~ X, acc = 1e-11, maxit = 2000)
+  list(fitted = fitted(model), scale = model$s, cov = vcov(model), converged = model$converged)
+}
+
+fit_lmrob_closely <- function(X, y) {
+  model <- seeded(0, robustbase::lmrob(
+    y ~ X, best.r.s = 10, k.max = 5000, max.it = 5000, refine.tol = 1e-10, rel.tol = 1e-10
+  ))
+  if (!isTRUE(model$converged) || model$scale == 0) return(list(converged = FALSE))
+  # lmrob.S may return the residuals of its last candidate with the coefficients of its best.
+  model$init.S$residuals <- c(y - cbind(1, X) %*% model$init.S$coefficients)
+  model$cov <- NULL
+  cov <- vcov(model)
+  list(
+    fitted = fitted(model), scale = model$scale, cov = cov, converged = TRUE,
+    repaired = is.null(attr(cov, "eigen"))
+  )
+}
+
+fit_lts <- function(X, y) {
+  model <- seeded(0, robustbase::ltsReg(X, y, mcd = FALSE))
+  list(raw = c(cbind(1, X) %*% model$raw.coefficients), size = model$quan)
 }
 
 ldr_basis <- function(y, case, degree, nslices) {

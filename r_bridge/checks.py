@@ -1,7 +1,7 @@
 """The comparisons that `crosscheck` runs. Each returns its quantities' largest differences.
 
 Slopes are compared in SDs of y per SD of the predictor, and predictions in SDs of y, so that one
-tolerance serves any units.
+tolerance serves any units. Scales, constants and standard errors are compared by their ratios.
 """
 
 from collections.abc import Callable
@@ -9,14 +9,17 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import subspace_angles
 
 import robustreg as rr
 from r_bridge.ldr import pfc
-from r_bridge.regressions import lmrob, pcr, svm
+from r_bridge.regressions import pcr, svm
+from r_bridge.session import call
 from robustreg.numerics.arrays import Array
+from robustreg.numerics.linalg import with_ones
 from robustreg.numerics.scaling import standardize
-from robustreg.numerics.weighted import bisquare
+from robustreg.numerics.span import Span
 
 
 class NotComparable(Exception):
@@ -85,15 +88,67 @@ def _require_full_rank(X: Array, spare_rows: int) -> None:
         raise NotComparable("there are too few rows, or columns too collinear for R's algorithm.")
 
 
-def _mm_equations(X: Array, y: Array) -> list[float]:
-    """No estimator of ours is lmrob, so check that its answer solves the MM equations by ours."""
-    _require_full_rank(X, 1)
-    theirs = lmrob(r_scaled(X), r_scaled(y), max_iter=5000)
-    if not theirs.converged:
-        raise NotComparable("lmrob did not converge, or found an exact fit.")
-    weights = bisquare((r_scaled(y) - theirs.fitted) / theirs.scale)
-    ours = rr.PCR(n_components=X.shape[1]).fit(X, r_scaled(y), sample_weight=weights)
-    return [_gap(weights, theirs.weights), _gap(ours.predict(X), theirs.fitted)]
+def _pls(X: Array, y: Array) -> list[float]:
+    ours = rr.PLS(n_components=3).fit(X, y)
+    count, stretch = ours.n_components_, np.sqrt(len(y) / (len(y) - 1))  # between the two SDs
+    if not count:
+        raise NotComparable("y is uncorrelated with every column.")
+    theirs = call("pls", "fit_plsr", X=X, y=y, ncomp=count)
+    return [
+        _gap(ours.predict(X), theirs["fitted"], y.std()),
+        _gap(ours.coef_, theirs["coef"], y.std() / X.std(axis=0)),
+        _gap(ours.loadings_.T, theirs["loadings"]),
+        _gap(ours.transform(X), theirs["scores"] * stretch),
+    ]
+
+
+def _ridge(X: Array, y: Array) -> list[float]:
+    if X.shape[1] < 2 or _whitened(X).shape[1] < X.shape[1]:
+        raise NotComparable("lm.ridge's rules need at least two columns, and none that is aliased.")
+    theirs = call("MASS", "fit_ridge", X=X, y=y)
+    rules = [rr.Ridge(k=f"m{name}").fit(X, y).best_params_["k"] for name in ("hkb", "lw")]
+    ks = np.r_[theirs["hkb"], theirs["lw"]]
+    slopes = _gap(rr.Ridge(k=1.0).fit(X, y).coef_, theirs["coef"][1:], y.std() / X.std(axis=0))
+    return [slopes, _gap(np.array(rules), ks, ks + 1e-300)]
+
+
+def _whitened(X: Array) -> Array:
+    """Uncorrelated columns with the span of X, so that collinearity cannot stop R."""
+    basis = Span(X, np.ones(len(X))).basis[:, 1:] * np.sqrt(len(X))
+    if len(X) <= basis.shape[1] + 2:
+        raise NotComparable("there are too few rows to leave any residuals.")
+    return basis
+
+
+def _m_estimate(method: str, X: Array, y: Array) -> list[float]:
+    """We fit X as it is, and R its whitened columns. That changes neither fit."""
+    package, function = {"m": ("MASS", "fit_rlm"), "mm": ("robustbase", "fit_lmrob_closely")}[
+        method
+    ]
+    Z, y = _whitened(X), r_scaled(y)
+    theirs = call(package, function, X=Z, y=y)
+    ours = rr.fit("y ~ .", pd.DataFrame(X).add_prefix("x").assign(y=y), method)
+    if ours.exact or not theirs["converged"][0]:
+        raise NotComparable("the fit is exact, or R's did not converge.")
+    if method == "mm" and ours.scale < theirs["scale"][0] * (1 - 1e-7):
+        raise NotComparable("lmrob's search stopped at a higher scale than ours.")
+    if method == "mm" and theirs["repaired"][0]:
+        raise NotComparable("lmrob's covariance has a negative eigenvalue.")
+    rows = with_ones(Z)
+    se = np.sqrt(np.einsum("ij,ij->i", rows @ theirs["cov"], rows))
+    return [
+        _gap(ours.fitted.to_numpy(), theirs["fitted"]),
+        _gap(ours.scale, theirs["scale"], ours.scale),
+        _gap(ours.analysis.errors.se_and_df(with_ones(X))[0], se, se.max()),
+    ]
+
+
+def _lts(X: Array, y: Array) -> list[float]:
+    """Both searches may miss the least objective, so only an excess over R's counts."""
+    theirs = call("robustbase", "fit_lts", X=_whitened(X), y=(y := r_scaled(y)))
+    fits, size = (rr.LTS().fit(X, y).predict(X), theirs["raw"]), int(theirs["size"][0])
+    ours, peer = (np.sort((y - fitted) ** 2)[:size].sum() for fitted in fits)
+    return [max(ours - peer, 0.0) / (peer + 1e-12)]
 
 
 def _pfc(structure: str, X: Array, y: Array) -> list[float]:
@@ -117,6 +172,7 @@ def _pfc(structure: str, X: Array, y: Array) -> list[float]:
 
 # libsvm holds kernel values in single precision, which limits what any tolerance can buy.
 _SVR_TOLERANCE = 1e-3
+_M_TOLERANCES = dict.fromkeys(["predictions", "scale", "standard errors"], 1e-5)
 
 CHECKS = (
     *(
@@ -130,8 +186,11 @@ CHECKS = (
         for scale in (False, True)
     ),
     Check("pls", "PCR", {"predictions": 1e-8, "slopes": 1e-8, "principal angle": 1e-8}, _pcr),
-    # Our bisquare constant is 4.685, and lmrob's 4.685061.
-    Check("robustbase", "MM equations", {"weights": 1e-4, "weighted refit": 1e-4}, _mm_equations),
+    Check("pls", "PLS", dict.fromkeys(["predictions", "slopes", "loadings", "scores"], 1e-8), _pls),
+    Check("MASS", "Ridge", {"slopes": 1e-8, "HKB and LW rules": 1e-6}, _ridge),
+    Check("MASS", "M", _M_TOLERANCES, partial(_m_estimate, "m")),
+    Check("robustbase", "MM", _M_TOLERANCES, partial(_m_estimate, "mm")),
+    Check("robustbase", "LTS", {"excess objective": 1e-6}, _lts),
     *(
         Check(
             "ldr",

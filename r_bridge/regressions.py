@@ -94,16 +94,23 @@ def svm(
 
     The defaults are e1071's, except that `kernel` ("linear", "rbf" or "poly") is linear, as
     everywhere in robustreg. With `scale`, X and y are scaled by mean and SD (divisor n - 1), and
-    `C`, `epsilon` and `gamma` (by default 1/p) apply in those units.
+    `C`, `epsilon` and `gamma` (by default 1/p) apply in those units. A constant column is only
+    centred.
     """
     if kernel not in _KERNELS:
         raise ValueError(f"kernel must be 'linear', 'rbf' or 'poly'; got {kernel!r}.")
     new = _new_rows(X_new, X)
     X, y = checked(X, y)
+    # At a constant column e1071 gives up scaling everything, so that column is set to 0 instead.
+    varies, level = np.ptp(X, axis=0) > 0, np.zeros(X.shape[1])
+    if scale:
+        level[~varies] = X[0, ~varies]
+    data = {"X": X - level, "y": y, "new": None if new is None else new - level}
     shape = {"gamma": _given(gamma, 1 / X.shape[1]), "degree": degree, "coef0": coef0}
-    loss = {"cost": C, "epsilon": epsilon, "scale": scale, "tolerance": tolerance}
-    fit = call("e1071", "fit_svm", X=X, y=y, new=new, kernel=_KERNELS[kernel], **shape, **loss)
-    x_mean, x_scale = _given(fit["x_mean"], np.zeros(X.shape[1])), _given(fit["x_scale"], 1.0)
+    loss = {"cost": C, "epsilon": epsilon, "scale": varies & scale, "tolerance": tolerance}
+    fit = call("e1071", "fit_svm", kernel=_KERNELS[kernel], **data, **shape, **loss)
+    x_mean, x_scale = level, np.ones(X.shape[1])
+    x_mean[varies], x_scale[varies] = _given(fit["x_mean"], 0.0), _given(fit["x_scale"], 1.0)
     y_mean, y_scale = _given(fit["y_mean"], [0.0])[0], _given(fit["y_scale"], [1.0])[0]
     support = fit["rows"].astype(np.intp) - 1
     centres, weights = (X[support] - x_mean) / x_scale, fit["dual"] * y_scale
@@ -148,8 +155,8 @@ class LmrobFit:
     """An MM fit. `cov` and `table` have the intercept first.
 
     A column that R drops as collinear has a slope of 0 and NaN for its uncertainty. `confidence`
-    and `prediction` hold the columns mean, lower and upper for the rows of `X_new`. `seconds` is
-    the CPU time spent inside R.
+    and `prediction` hold the columns mean, lower and upper for the rows of `X_new`; the limits are
+    NaN if the fit is exact or has not converged. `seconds` is the CPU time spent inside R.
     """
 
     coef: Array

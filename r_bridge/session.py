@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-PACKAGES = ("e1071", "pls", "robustbase", "ldr")
+PACKAGES = ("e1071", "pls", "robustbase", "MASS", "ldr")
 
 _INSTALL_R = (
-    "Install it with `conda install -c conda-forge r-base rpy2 r-e1071 r-pls r-robustbase` and "
-    "activate that environment, or install R and run `pip install rpy2`."
+    "Install it with `conda install -c conda-forge r-base rpy2 r-e1071 r-pls r-robustbase "
+    "r-mass` and activate that environment, or install R and run `pip install rpy2`."
 )
 _INSTALL_LDR = (
     "It has left CRAN. In R, run install.packages('remotes'); "

@@ -160,3 +160,21 @@ def test_regressors_are_methods_also_on_several_workers(stackloss):
     assert table.pop("gap se").max() < 1e-12
     assert_allclose(table.loc["R"], table.loc["ours"])
     assert_allclose(*(cross_val_predict(methods[name], *stackloss) for name in ("R", "ours")))
+
+
+@pytest.mark.filterwarnings("error::r_bridge.RWarning")
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_a_constant_column_does_not_change_svm(stackloss, kernel):
+    X, y = stackloss
+    wider, options = X.assign(constant=7.0), {"kernel": kernel, "gamma": 0.3}
+    expected = r_bridge.svm(X, y, X_new=X, **options).predictions
+    fit = r_bridge.svm(wider, y, X_new=wider, **options)
+    assert_allclose(fit.predictions, expected, rtol=1e-10)
+    assert_allclose(fit.predict(wider), expected, rtol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::r_bridge.RWarning")
+def test_an_exact_lmrob_fit_predicts_without_limits():
+    fit = r_bridge.lmrob(np.arange(16.0)[:, None], np.r_[0:15, 1000], X_new=[[20.0]])
+    assert_allclose(fit.prediction, [[20, np.nan, np.nan]])
+    assert fit.coef == pytest.approx([1])

@@ -7,6 +7,7 @@ import pytest
 
 import r_bridge
 import robustreg as rr
+from benchmarks.from_r import read_frame
 from r_bridge import checks, report, session
 from r_bridge.__main__ import main
 
@@ -26,7 +27,7 @@ def data_file(tmp_path):
 def test_everything_installed_agrees_on_the_shipped_data():
     found = r_bridge.crosscheck()
     installed = found.table["package"].map(found.versions).notna()
-    assert found.ok and installed.sum() >= 44
+    assert found.ok and installed.sum() >= 88
     assert (found.table["verdict"] == np.where(installed, "agree", "not run")).all()
     assert found.versions["e1071"] in str(found)
 
@@ -72,7 +73,7 @@ def test_without_a_working_r_nothing_passes_and_the_error_says_what_to_do(broken
         "sys.exit(main([]))"
     )
     assert done.returncode == 2, done.stderr
-    assert "68 not run" in done.stdout and "agree" not in done.stdout
+    assert "112 not run" in done.stdout and "agree" not in done.stdout
     assert "conda-forge" in done.stdout
 
 
@@ -89,3 +90,10 @@ def test_r_can_start_in_a_worker_thread():
 def test_bad_input_is_one_line(capsys, data_file):
     assert main([data_file, "stackloss ~ ."]) == 2
     assert capsys.readouterr().err.count("\n") == 1
+
+
+@pytest.mark.r
+def test_collinear_spectra_are_compared_with_lmrob():
+    spectra = read_frame("meatspec", "faraway")
+    table = r_bridge.crosscheck(spectra.iloc[:, :100:10], spectra["fat"]).table.set_index("check")
+    assert set(table.loc[["M", "MM", "LTS", "PLS", "Ridge"], "verdict"]) == {"agree"}
