@@ -16,11 +16,12 @@ _DEPENDENT = 1e-7  # a row this close to the span of others, relatively, adds no
 
 
 @jit
-def elemental_fits(rows: Array, picks: Indices, count: int) -> Array:
+def elemental_fits(rows: Array, picks: Indices, spares: Indices, count: int) -> Array:
     """The coefficients of `count` planes, each through as many rows as it has coefficients.
 
-    The first column of `rows` is the response. They are taken in the cyclic order of `picks`, and
-    one that depends on those already taken is passed over, as rare levels of a factor require.
+    The first column of `rows` is the response. Plane s takes them from picks[s q] on, and one
+    that depends on those already taken is passed over, as rare levels of a factor require.
+    After many such, they are taken from `spares`, which holds every row.
     """
     q = rows.shape[1] - 1
     fits, solved = np.empty((count, q)), np.empty((q + 1, q + 1))
@@ -30,9 +31,9 @@ def elemental_fits(rows: Array, picks: Indices, count: int) -> Array:
         # what remains in them of the equation whose pivot is column q - t.
         for k in range(q + 1):
             columns[k], solved[k, 0] = k, 0.0
-        done, position = 0, s * q % len(picks)
-        for _ in range(len(picks)):
-            i, position = picks[position], position + 1 if position + 1 < len(picks) else 0
+        done = 0
+        for turn in range(s * q, s * q + 3 * q + len(spares)):
+            i = picks[turn] if turn < s * q + 3 * q else spares[turn % len(spares)]
             left, pivot, largest = q + 1 - done, 0, _DEPENDENT
             for k in range(left):
                 row[k] = rows[i, columns[k]]
@@ -143,18 +144,18 @@ def descend(
     floor: float,
     most: int,
     tol: float,
-) -> tuple[Array, int]:
+) -> tuple[Array, Array]:
     """Improve each row of `fits` in place, by at most `most` steps that lower its objective.
 
     With a `target`, the objective is the S-estimator's: the width at which the total loss is that
     target; `width` is a first guess. With a target of 0, it is the total loss at the given width.
     The first step is reweighted least squares, and each success moves the next one closer to
     Newton's. At a given width that begins only near the end, so as to reach the same minimum as
-    reweighting does. The steps stop below `tol` widths. Returns the objectives and the most steps
-    taken, which is `most` if a fit did not stop.
+    reweighting does. The steps stop below `tol` widths. Returns the objectives and the steps taken,
+    which are `most` for a fit that did not stop.
     """
     q, n = Z.shape
-    objectives, taken = np.empty(len(fits)), 0
+    objectives, taken = np.empty(len(fits)), np.empty(len(fits))
     r, trial_r, curvatures, work = np.empty(n), np.empty(n), np.empty(n), np.empty((q, n))
     gradient, step, trial = np.empty(q), np.empty(q), np.empty(q)
     mass = 0.0
@@ -165,7 +166,7 @@ def descend(
         for j in range(q):
             step[j] = 0.0
         for count in range(most + 1):
-            taken = max(taken, count)
+            taken[s] = count
             for j in range(q):
                 trial[j] = fits[s, j] + step[j]
             _residuals(Z, y, trial, trial_r)

@@ -13,7 +13,7 @@ import robustreg as rr
 from robustreg.data.model import ModelData
 from robustreg.estimators.methods import NAMES, resolve, resolve_all
 
-BASELINES = ["ols", "ridge", "pls", "huber", "mm", "lts", "robustpls"]
+BASELINES = ["ols", "ridge", "pls", "huber", "mm", "lts", "robustpls", "lasso"]
 
 
 def sample(n=60, p=4, seed=0):

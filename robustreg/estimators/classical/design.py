@@ -1,7 +1,7 @@
 """The coordinates in which M, MM and LTS are computed, and the rows on which they search."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from robustreg.robust.reweighted import elemental_fits
 from robustreg.robust.subsets import select
 from robustreg.robust.trimmed import as_counts, robust_scaling
 
+_MOST_STARTS = 500
 _FAR = 100.0  # MADs beyond which a value of X stops counting in the choice of coordinates
 
 
@@ -25,19 +26,26 @@ def least_distinct(objectives: Array, count: int, tie: float) -> Indices:
     return order[:count]
 
 
-@cache
-def _uniform_numbers() -> Array:
-    return np.random.default_rng(0).random(1 << 15)
+@lru_cache(maxsize=16)
+def _uniform_numbers(count: int) -> Array:
+    return np.random.default_rng(0).random(count)
+
+
+def _systematic(sizes: Array, count: int) -> Indices:
+    """`count` evenly spaced draws, with chances in proportion to the sizes."""
+    reach = sizes.cumsum()
+    return reach.searchsorted((np.arange(count) + 0.5) * reach[-1] / count)
 
 
 @dataclass(slots=True)
 class Sample:
-    """Rows to search on, laid out as in `Design`, and the order in which starts draw them."""
+    """Rows to search on, laid out as in `Design`, and the orders in which starts draw them."""
 
     Z: Array
     y: Array
     f: Array
     picks: Indices
+    spares: Indices
 
 
 class Design:
@@ -91,36 +99,59 @@ class Design:
         return Fit(plane[1:], float(self.level + plane[0] - self.origin @ plane[1:]), **details)
 
     @cached_property
+    def _leverage(self) -> Array:
+        return np.einsum("ji,ji->i", self.Z, self.Z) / len(self.Z)
+
+    @cached_property
+    def _oddness(self) -> Array:
+        """How far each row lies from the centre in X and y, whatever their units."""
+        return np.log1p(self._leverage) + np.log1p(np.abs(self.y) / self.spread)
+
+    @cached_property
     def sample(self) -> Sample:
         """All rows or, of many, a weighted systematic sample that keeps those of high leverage.
 
         The rows are put in an order that depends neither on the given one nor on any units.
         """
-        Z, y, f = self.Z, self.y, self.f
-        leverage = np.einsum("ji,ji->i", Z, Z) / len(Z)
-        order = (np.log1p(leverage) + np.log1p(np.abs(y) / self.spread)).argsort()
-        size = 1000 + 40 * len(Z)
+        Z, y, f, leverage, key = self.Z, self.y, self.f, self._leverage, self._oddness
+        order, size = key.argsort(), 1000 + 40 * len(Z)
         if self.count <= size:
-            slots = order.repeat(np.ceil(f[order]).astype(np.intp))
+            common = order.repeat(np.ceil(f[order]).astype(np.intp))
+            spares = common
         else:
-            chance = 1 + leverage.clip(max=self.count) + self.count * (leverage > self.count / size)
-            chance = np.minimum(chance, 4 * self.count / size)
-            reach = (f * chance)[order].cumsum()
-            places = reach.searchsorted((np.arange(size) + 0.5) * reach[-1] / size)
-            places, slots, times = np.unique(places, return_inverse=True, return_counts=True)
-            rows = order[places]
+            most = 4 * self.count / size  # at which a row is sure to be drawn
+            chance = np.where(leverage > self.count / size, most, 1 + leverage)
+            rows, times = np.unique(
+                order[_systematic((f * chance)[order], size)], return_counts=True
+            )
+            spares = np.argsort(key[rows])
             Z, y, f = np.ascontiguousarray(Z[:, rows]), y[rows], times / chance[rows]
             f *= self.count / f.sum()
-        drawn = slots[(_uniform_numbers()[: 1000 * len(Z)] * len(slots)).astype(np.intp)]
-        return Sample(Z, y, f, np.concatenate([drawn, slots]))
+            common = spares[_systematic(f[spares], size)]
+        count = (_MOST_STARTS + 3) * len(Z)
+        numbers = _uniform_numbers(count + len(spares))
+        picks = common[(numbers[:count] * len(common)).astype(np.intp)]
+        return Sample(Z, y, f, picks, spares[numbers[: len(spares)].argsort()])
 
-    def starts(self, most: int = 500) -> Array:
-        """Least squares, and planes through random rows. Every call draws the same numbers.
+    @cached_property
+    def plain_fit(self) -> Array:
+        """The coefficients of least squares."""
+        return self.least_squares(self.y, self.f)
 
-        With few coefficients, fewer than `most` are enough: one is then free of outliers in 999 of
-        1,000 samples, even if half of the rows are outliers.
+    @property
+    def is_trivial(self) -> bool:
+        """Whether there is nothing to search for: no coefficient, or a plane through every row."""
+        exact = np.abs(self.residuals(self.plain_fit)).max() <= self.noise
+        return bool(exact or self.df <= 0 or not len(self.Z))
+
+    def starts(self, most: int = _MOST_STARTS) -> Array:
+        """Least squares on all rows and on the central half; and planes through random rows.
+
+        Every call draws the same numbers. With few coefficients, fewer than `most` planes are
+        enough: one is free of outliers in 999 of 1,000 samples, even if half of the rows are bad.
         """
-        sample, count = self.sample, min(most, most // 10 + 7 * 2 ** len(self.Z))
+        sample, count = self.sample, min(most, 50 + 7 * 2 ** len(self.Z))
         rows = np.ascontiguousarray(np.column_stack([sample.y, sample.Z.T]))
-        planes = elemental_fits(rows, sample.picks, count)
-        return np.vstack([planes, self.least_squares(self.y, self.f)])
+        planes = elemental_fits(rows, sample.picks, sample.spares, count)
+        central = self.f * (self._oddness <= select(self._oddness, self.f, 0.5) * (1 + 1e-9))
+        return np.vstack([planes, self.plain_fit, self.least_squares(self.y, central)])

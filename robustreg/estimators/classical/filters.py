@@ -129,7 +129,8 @@ class _Plan:
         fit, centre, level = Fit(slopes, 0.0), axes.centre, axes.mean
         if base:  # the plane turns about the centre of the rows that the base trusts
             centre = np.average(data.X, axis=0, weights=data.mass * base.weights)
-            fit, level = replace(base.fit(), coef=slopes), float(base.plane.predict(centre))
+            fit = replace(base.fit(), coef=slopes, unshrunk=base.fit)
+            level = float(base.plane.predict(centre))
         fit.intercept = level - float(centre @ slopes)
         fit.params, fit.recorded = {self.name: constant}, {"factors": factors}
         fit.edf = 1 + float(factors.sum()) if (factors >= 0).all() else None

@@ -1,6 +1,6 @@
 """Least trimmed squares, as robustbase::ltsReg defines it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -160,10 +160,11 @@ def _scores(design: Design, coef: Array) -> Scores:
 def _fit_lts(coverage: float, reweight: bool, data: ModelData) -> Fit:
     design = Design(data, resistant=True)
     n, q, f = design.count, len(design.Z), design.f
-    if design.df <= 0 or not q:
-        return m_estimates.solve_m(data).fit()
     half = (n + q + 1) // 2
     size = min(np.floor(2 * half - n + 2 * (n - half) * coverage + 1e-9), n)
+    if design.is_trivial:
+        fit, squares = m_estimates.solve_m(data).fit(), design.residuals(design.plain_fit) ** 2
+        return replace(fit, objective=float(_least_rows(squares, f, size) @ squares))
     best = _search(design, size)
     objective, raw, kept = best.objective, best.coef, best.kept
     scale = np.sqrt(objective / size) * _normal_factor(size / n)

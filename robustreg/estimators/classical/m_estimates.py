@@ -22,7 +22,7 @@ FLAGGED = 3.0  # scales
 _QUARTILE = 0.6745  # of the normal distribution, as rlm rounds it
 _TOL, _MOST_STEPS = 1e-9, 1000
 # The search for an S-estimate: steps, their tolerance, and the fits that go on (0 for a fifth).
-_ROUNDS = ((0, 0.1, 0), (1, 0.1, 50), (2, 0.02, 15), (4, 1e-3, 5), (30, 1e-4, 2))
+_ROUNDS = ((0, 0.1, 0), (1, 0.1, 35), (2, 0.02, 10), (4, 1e-3, 4), (30, 1e-4, 2))
 
 
 @dataclass
@@ -133,7 +133,7 @@ def precise_residuals(data: ModelData, fit: Fit) -> Array:
 def solve_m(data: ModelData, psi: Psi = PSI["huber"], epsilon: float | None = None) -> Solution:
     """Reweight from least squares, and take the scale anew from the residuals at each step."""
     design, epsilon = Design(data, resistant=False), epsilon or psi.epsilon
-    coef, scale, steps = design.least_squares(design.y, design.f), 0.0, 0
+    coef, scale, steps = design.plain_fit.copy(), 0.0, 0
     for steps in range(1, _MOST_STEPS + 1):  # noqa: B007
         residuals = design.residuals(coef)
         sizes = np.abs(residuals)
@@ -147,15 +147,17 @@ def solve_m(data: ModelData, psi: Psi = PSI["huber"], epsilon: float | None = No
 
 def s_estimate(design: Design) -> tuple[Array, float, int]:
     """The coefficients whose residuals have the least M-scale; that scale; and the steps taken."""
-    sample, fits, width = design.sample, design.starts(), design.spread
-    target, floor = design.df / 2, design.floor
+    # Among many coefficients a plane through random rows is costly, and seldom free of outliers.
+    sample, fits = design.sample, design.starts(min(max(5000 // len(design.Z), 150), 500))
+    width, target, floor = design.spread, design.df / 2, design.floor
     for steps, tol, count in _ROUNDS:
         widths = descend(sample.Z, sample.y, sample.f, fits, width, target, floor, steps, tol)[0]
-        best = least_distinct(widths, count or len(fits) // 5 + 25, 1e-6 * (steps > 2))
+        best = least_distinct(widths, count or len(fits) // 5 + 15, 1e-6 * (steps > 2))
         fits, width = fits[best], widths[best[0]]
     rows = design.Z, design.y, design.f
     widths, steps = descend(*rows, fits, width, target, floor, _MOST_STEPS, _TOL)
-    return fits[widths.argmin()], widths.min() / BREAKDOWN, steps
+    best = widths.argmin()
+    return fits[best], widths[best] / BREAKDOWN, int(steps[best])
 
 
 def m_scale(design: Design, coef: Array) -> float:
@@ -170,13 +172,13 @@ def m_step(design: Design, start: Array, scale: float, epsilon: float, steps: in
     fits, more = start[None].copy(), 0
     if scale > design.noise:
         rows = design.Z, design.y, design.f
-        more = descend(*rows, fits, epsilon * scale, 0.0, design.floor, _MOST_STEPS, _TOL)[1]
-    return Solution(design, fits[0], scale, PSI["bisquare"], epsilon, steps + more, start)
+        (more,) = descend(*rows, fits, epsilon * scale, 0.0, design.floor, _MOST_STEPS, _TOL)[1]
+    return Solution(design, fits[0], scale, PSI["bisquare"], epsilon, max(steps, int(more)), start)
 
 
 def solve_mm(data: ModelData, epsilon: float = EFFICIENT) -> Solution:
     design = Design(data, resistant=True)
-    if design.df <= 0 or not len(design.Z):
+    if design.is_trivial:
         return solve_m(data)
     start, scale, steps = s_estimate(design)
     return m_step(design, start, scale, epsilon, steps)
