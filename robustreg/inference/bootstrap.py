@@ -299,7 +299,8 @@ class Bootstrap(Reportable):
         elif self._borrows or analysis.fit.unshrunk:
             notes.append(
                 "bias and se describe the method's own estimates. The intervals come from the "
-                "unshrunken default fit to the same draws, so that shrinkage does not bias them."
+                f"unshrunken {'default ' * self._borrows}fit to the same draws, so that shrinkage "
+                "does not bias them."
             )
         rare = list(dict.fromkeys(label for label, _, _ in schemes.rare_cells(self._frame, 5)))
         if rare and self.kind != "residual" and self._groups is None:

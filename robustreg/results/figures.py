@@ -1,7 +1,7 @@
 """From a result to its figure: which panels apply, and the numbers that each one shows."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,21 +21,32 @@ from robustreg.robust.trimmed import robust_distances, robust_scaling
 _TAIL = 0.025  # the share of normal rows beyond a distance's cutoff
 
 
+def reduction_of(fit: Fit) -> Reduction:
+    if fit.reduction is None:
+        raise ValueError(
+            "Loadings, scores and distances need a component model, such as method='pcr' or 'pls'."
+        )
+    return fit.reduction
+
+
+def by_component(values: Array, index: Any = None) -> pd.DataFrame:
+    return pd.DataFrame(values, index, [f"component {k + 1}" for k in range(values.shape[1])])
+
+
 def component_distances(fit: Fit, X: Array) -> pd.DataFrame:
     """How far rows lie from the training data, within the components' span and away from it.
 
     `score_distance` is the Mahalanobis distance of a row's scores. `orthogonal_distance` is the
     length of what the components leave of the standardised row.
     """
-    if fit.reduction is None:
-        raise ValueError("Distances need a component model, such as method='pcr' or 'pfcrsvr'.")
-    Z = (X - fit.reduction.x_mean) / fit.reduction.x_scale
-    scores = Z @ fit.reduction.components.T
+    found = reduction_of(fit)
+    Z = (X - found.x_mean) / found.x_scale
+    scores = Z @ found.components.T
     size = np.linalg.norm(Z, axis=1)
-    Z -= scores @ fit.reduction.loadings
+    Z -= scores @ found.loadings
     rest = np.linalg.norm(Z, axis=1)
     rest[rest < 1e-12 * size] = 0
-    white = np.linalg.solve(np.linalg.cholesky(fit.reduction.score_covariance), scores.T)
+    white = np.linalg.solve(np.linalg.cholesky(found.score_covariance), scores.T)
     return pd.DataFrame(
         {"score_distance": np.linalg.norm(white, axis=0), "orthogonal_distance": rest}
     )
@@ -109,9 +120,7 @@ def _cv(panel: Any, result: Estimates) -> None:
 
 
 def _loadings(panel: Any, result: Estimates) -> None:
-    reduction.draw_loadings(
-        panel, cast(Reduction, result.fit.reduction).loadings, result.frame.names
-    )
+    reduction.draw_loadings(panel, reduction_of(result.fit).loadings, result.frame.names)
 
 
 def _distances(panel: Any, result: Estimates, new: Any = None) -> None:
@@ -123,7 +132,7 @@ def _distances(panel: Any, result: Estimates, new: Any = None) -> None:
             rows.index[rows.complete]
         )
     orthogonal = _limit(sets["fitted rows"]["orthogonal_distance"].to_numpy(), data.frequencies)
-    score = np.sqrt(chdtri(len(cast(Reduction, result.fit.reduction).components), _TAIL))
+    score = np.sqrt(chdtri(len(reduction_of(result.fit).components), _TAIL))
     reduction.draw_distances(panel, sets, (score, orthogonal))
 
 

@@ -29,8 +29,8 @@ class Result(Estimates):
         The coefficients' error matrix. For a method that shrinks, it includes the bias. The
         default method's matrix, tests and intervals are those of its unshrunken coefficients.
     fitted, residuals, weights : Series
-        By the labels of the rows used. The weights run from 0 (an outlier) to 1. Only the
-        adaptive method fits with them; for others they are the verdict of the residual rule.
+        By the labels of the rows used. The weights run from 0 (an outlier) to 1. For a
+        method that has none of its own, they are the verdict of the residual rule.
     cells : DataFrame
         The cells that the default method repaired or filled.
     outliers, dropped : Index
@@ -95,6 +95,17 @@ class Result(Estimates):
         """
         with elapsed("Drawing"):
             return figures.plot_result(self, kind, new)
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """A component model's loadings on the standardised predictors, one column for each."""
+        return figures.by_component(figures.reduction_of(self.fit).loadings.T, self.frame.names)
+
+    def scores(self, new: Any = None) -> pd.DataFrame:
+        """A component model's scores, for new rows or the rows used."""
+        rows = self.frame.encode(new)
+        table = figures.by_component(figures.reduction_of(self.fit).scores(rows.data.X))
+        return self._on_all_rows(table, rows.complete, rows.index)
 
     def distances(self, new: Any = None) -> pd.DataFrame:
         """A component model's score and orthogonal distances, for new rows or the rows used."""

@@ -155,9 +155,9 @@ def s_estimate(design: Design) -> tuple[Array, float, int]:
         best = least_distinct(widths, count or len(fits) // 5 + 15, 1e-6 * (steps > 2))
         fits, width = fits[best], widths[best[0]]
     rows = design.Z, design.y, design.f
-    widths, steps = descend(*rows, fits, width, target, floor, _MOST_STEPS, _TOL)
-    best = widths.argmin()
-    return fits[best], widths[best] / BREAKDOWN, int(steps[best])
+    widths, taken = descend(*rows, fits, width, target, floor, _MOST_STEPS, _TOL)
+    least = widths.argmin()
+    return fits[least], float(widths[least]) / BREAKDOWN, int(taken[least])
 
 
 def m_scale(design: Design, coef: Array) -> float:

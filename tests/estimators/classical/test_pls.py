@@ -33,6 +33,8 @@ def test_scores_loadings_and_distances_are_those_of_nipals():
     model, scores, signs = result.estimator, peer.x_scores_, np.sign(peer.y_loadings_[0])
     assert_allclose(model.transform(X), scores * signs, atol=1e-9)
     assert_allclose(model.loadings_.T, peer.x_loadings_ * signs, atol=1e-9)
+    assert_allclose(result.scores(), scores * signs, atol=1e-9)
+    assert result.loadings.loc["x7", "component 2"] == model.loadings_[1, 7]
     parts = scores / scores.std(axis=0), Z - peer.inverse_transform(scores)
     assert_allclose(result.distances().T, [np.linalg.norm(part, axis=1) for part in parts])
 
