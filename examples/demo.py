@@ -18,12 +18,18 @@ for name, formula in {"pollution": "MORT ~ .", "longley": "TOTEMP ~ . - YEAR"}.i
     comparison.table.to_csv(folder / f"{name}.csv")
     comparison.plot().savefig(folder / f"{name}.png")
 
-study = rr.studies.tahir_ilyas(replications, n_jobs=-1)
-claims = rr.studies.tahir_ilyas_claims(study)
-print(f"The study of Tahir & Ilyas (2025), {len(study.raw):,} fits")
-print(claims.to_string(index=False), end="\n\n")
+studies = {
+    reading: rr.studies.tahir_ilyas(replications, n_jobs=-1, reading=reading)
+    for reading in rr.studies.READINGS
+}
+verdicts = rr.studies.tahir_ilyas_verdicts(studies)
+print("The claims of Tahir & Ilyas (2025), under each reading of what the paper leaves open")
+print(*(f"{name}: {reading}" for name, reading in rr.studies.READINGS.items()), sep="\n")
+print(verdicts.to_string(), end="\n\n")
+verdicts.to_csv(folder / "study_verdicts.csv")
 
-claims.to_csv(folder / "study_claims.csv", index=False)
+study = studies["unscaled"]
+rr.studies.tahir_ilyas_claims(study).to_csv(folder / "study_claims.csv", index=False)
 study.table.to_csv(folder / "study.csv", index=False)
 for measure in ("mse", "mae"):
     (folder / f"study_{measure}.md").write_text(study.to_markdown(measure), encoding="utf-8")
@@ -34,4 +40,4 @@ for proposed, tube in [("pcrsvr", "pcsvr"), ("pfcrsvr", "pfcsvr")]:
 for name, figure in rr.studies.tahir_ilyas_figures(study).items():
     figure.savefig(folder / f"{name}.png")
 study.plot().savefig(folder / "study_mse.png")
-print(f"Tables and figures are in {folder}.")
+print(f"Tables and figures are in {folder}. Those of the study are for the reading 'unscaled'.")

@@ -124,6 +124,8 @@ class Fit:
         The quantile of y that it aims at.
     classical
         Whether it is plain least squares.
+    saturated
+        Whether most rows lie where a bounded loss is flat, and so had no say in the fit.
     edf, most_edf
         The effective number of coefficients, or a bound on it below the rank of X.
     relevance
@@ -149,6 +151,7 @@ class Fit:
     curve: Callable[[Array], Array] | None = None
     quantile: float = 0.5
     classical: bool = False
+    saturated: bool = False
     scale: float | None = None
     edf: float | None = None
     most_edf: float | None = None

@@ -1,5 +1,6 @@
 """`compare`: several methods on one data set, by held-out error and by stability."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -11,8 +12,11 @@ import pandas as pd
 from robustreg.data.frame import ModelFrame, model_frame
 from robustreg.data.model import ModelData
 from robustreg.data.sampling import Sampling, dense_codes
+from robustreg.data.source import as_frame
+from robustreg.diagnostics import forecasts
+from robustreg.diagnostics.tabulating import coefficient_entries
 from robustreg.estimators.methods import Method, resolve, resolve_all
-from robustreg.estimators.parameters import BOOLEAN, NONE, check_values, number
+from robustreg.estimators.parameters import BOOLEAN, NONE, check_values, number, one_of
 from robustreg.inference.bootstrap import (
     Refit,
     describe_error,
@@ -22,18 +26,22 @@ from robustreg.inference.bootstrap import (
     successes,
 )
 from robustreg.inference.covariance import check_kind
-from robustreg.inference.draws import Pairs, rare_cells, resampled_groups
+from robustreg.inference.draws import FixedX, Pairs, rare_cells, resampled_groups
 from robustreg.inference.heldout import Folds, check_splits
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.weighted import median, scale_about_median
 from robustreg.parallel import count_workers, run_tasks
 from robustreg.plots.comparison import plot_scores
+from robustreg.report.journal import JournalTable, Wording
 from robustreg.report.progress import track
 from robustreg.report.style import Figure
 from robustreg.report.summary import Reportable, Summary, jsonable
 from robustreg.report.tables import format_value
+from robustreg.results import interval_fits
+from robustreg.results.interval_fits import IntervalResult
 from robustreg.results.result import Result
 from robustreg.results.summaries import data_facts
+from robustreg.uncertain.base import IntervalRegressor
 
 _PAPER = ("svr", "eqsvr", "pcsvr", "pfcsvr", "pcrsvr", "pfcrsvr")
 METHODS = ("adaptive", *_PAPER, "ols", "ridge", "pls", "huber")
@@ -46,6 +54,7 @@ _ENOUGH_DRAWN = 5_000
 _RULES = {
     "n_draws": NONE
     | number("0 or at least 2", lambda v: isinstance(v, Integral) and (v == 0 or int(v) > 1)),
+    "kind": one_of("pairs", "residual", "wild"),
     "retune": NONE | BOOLEAN,
 }
 
@@ -56,40 +65,48 @@ class _Effort:
 
     folds: Folds
     n_draws: int
+    kind: str
     retune: bool
     size: int | None
     seed: int
     n_jobs: int | None
 
-    def held_out(self, result: Result) -> Array:
-        """The absolute error on each held-out row."""
-        work = partial(self.folds.residuals, result.method.fitter())
-        parts = run_tasks(work, range(len(self.folds.splits)), self.n_jobs)
-        sizes = np.abs(np.concatenate(list(parts)))
+    def held_out(self, result: Result | IntervalResult) -> tuple[Array, dict[str, float]]:
+        """The absolute error on each held-out row, and the scores of any forecast intervals."""
+        if isinstance(result, IntervalResult):
+            errors, scores = forecasts.held_out_forecasts(result, self.folds, self.n_jobs)
+        else:
+            work = partial(self.folds.residuals, result.method.fitter())
+            parts = run_tasks(work, range(len(self.folds.splits)), self.n_jobs)
+            errors, scores = np.concatenate(list(parts)), {}
+        sizes = np.abs(errors)
         if not np.isfinite(sizes).all():
             raise ValueError("some held-out predictions are not finite")
-        return sizes
+        return sizes, scores
 
-    def stability(self, result: Result) -> dict[str, float]:
+    def stability(self, result: Result) -> dict[str, Any]:
         if result.fit.coef is None or not self.n_draws:
             return {}
         method = result.method if self.retune else result.method.frozen(result.fit)
         groups, shown = resampled_groups(result.analysis), result.frame.parameters
-        scheme = Pairs(result.frame, groups, result.flags, self.size)
+        pairs = self.kind == "pairs"
+        scheme: Any = (
+            Pairs(result.frame, groups, result.flags, self.size)
+            if pairs
+            else FixedX(result.analysis, groups, self.kind == "wild")
+        )
         refit = Refit(
             method.fitter(),
             scheme,
             self.seed,
             shown,
             len(result.frame.names),
-            groups is not None or bool(result.data.absorbed),
+            pairs and (groups is not None or bool(result.data.absorbed)),
         )
         draws = successes(list(run_tasks(refit, range(self.n_draws), self.n_jobs)))
         shrink = np.sqrt(self.size / result.nobs) if self.size else 1.0
-        return {
-            "MSEBE": shrink * mean_slope_error(spread(draws), shown),
-            "failed": self.n_draws - len(draws),
-        }
+        se = shrink * spread(draws)
+        return {"MSEBE": mean_slope_error(se, shown), "se": se, "failed": self.n_draws - len(draws)}
 
     def facts(self) -> dict[str, str]:
         folds = self.folds
@@ -99,7 +116,8 @@ class _Effort:
         if self.n_draws:
             rows = f" of {self.size:,} rows, rescaled to the full size" if self.size else ""
             tuning = "repeated in each" if self.retune else "frozen"
-            facts["Bootstrap"] = f"{self.n_draws:,} draws{rows}, with the tuning {tuning}"
+            kind = f"{self.kind} " * (self.kind != "pairs")
+            facts["Bootstrap"] = f"{self.n_draws:,} {kind}draws{rows}, with the tuning {tuning}"
         return facts
 
 
@@ -138,6 +156,8 @@ class Comparison(Reportable):
         One row per method: the scores, then the coefficients. What does not apply is NaN.
     scores, coefficients : DataFrame
         The two halves of `table`.
+    standard_errors : DataFrame
+        The bootstrap's, in the shape of `coefficients`.
     results : dict
         The `Result` of each method that gave a fit.
     errors : dict
@@ -145,22 +165,26 @@ class Comparison(Reportable):
     """
 
     def __init__(
-        self, frame: ModelFrame, methods: dict[str, Method], effort: _Effort, vcov: str | None
+        self,
+        frame: ModelFrame,
+        methods: dict[str, Method],
+        effort: _Effort,
+        fit: Callable[[Method], Any],
     ) -> None:
         self.frame, self._effort, data = frame, effort, frame.data
-        self.results: dict[str, Result] = {}
+        self.results: dict[str, Any] = {}
         self.errors: dict[str, str] = {}
-        scores: dict[str, dict[str, float]] = {label: {} for label in methods}
+        scores: dict[str, dict[str, Any]] = {label: {} for label in methods}
         sizes: dict[str, Array] = {}
         steps = [(label, stage) for label in methods for stage in ("fit", "folds", "bootstrap")]
         for label, stage in track(steps, len(steps), "Comparing"):
             try:
                 if stage == "fit":
-                    self.results[label] = Result(frame, methods[label], vcov)
+                    self.results[label] = fit(methods[label])
                 elif label in self.results and stage == "folds":
-                    sizes[label] = effort.held_out(self.results[label])
+                    sizes[label], scores[label] = effort.held_out(self.results[label])
                 elif label in self.results:
-                    scores[label] = effort.stability(self.results[label])
+                    scores[label] |= effort.stability(self.results[label])
             except Exception as error:  # one method's failure must not cost the others' work
                 self.errors.setdefault(label, f"The {stage} failed: {describe_error(error)}")
         self._cap = _CAP * scale_about_median(data.y, data.frequencies) or np.inf
@@ -173,18 +197,27 @@ class Comparison(Reportable):
             if failed := score.pop("failed", 0):
                 self.errors.setdefault(label, f"{failed} of {effort.n_draws} draws gave no fit.")
         index = pd.Index(list(methods), name="method")
-        self.scores = pd.DataFrame(list(scores.values()), index, SCORES, dtype=np.float64)
+        self._forecasts = any(isinstance(one, IntervalResult) for one in self.results.values())
+        shown = SCORES + forecasts.FORECAST_SCORES * self._forecasts
+        self.scores = pd.DataFrame(list(scores.values()), index, shown, dtype=np.float64)
         linear = {
             k: result.params for k, result in self.results.items() if result.fit.coef is not None
         }
         names = frame.parameters.names
         self.coefficients = pd.DataFrame(linear, names, index, dtype=np.float64).T
-        apart = self.coefficients.rename(columns={name: f"`{name}`" for name in SCORES})
+        spreads = {label: score["se"] for label, score in scores.items() if "se" in score}
+        self.standard_errors = pd.DataFrame(spreads, names, index, dtype=np.float64).T
+        apart = self.coefficients.rename(columns={name: f"`{name}`" for name in shown})
         self.table = pd.concat([self.scores, apart], axis=1)
 
-    def _notes(self) -> list[str]:
+    def _troubles(self) -> list[str]:
         notes = [f"{label}: {error}" for label, error in self.errors.items()]
-        notes += [f"{k} did not converge." for k, fit in self.results.items() if not fit.converged]
+        return notes + [
+            f"{k} did not converge." for k, r in self.results.items() if not r.converged
+        ]
+
+    def _notes(self) -> list[str]:
+        notes = self._troubles()
         for label, result in self.results.items():
             if result.fit.cells:
                 gaps = np.isnan(result.fit.cells.z)
@@ -202,7 +235,7 @@ class Comparison(Reportable):
                 "MSEBE is the mean bootstrap standard error of the slopes. Shrinking lowers it "
                 "whether or not the fit is right, so read it beside the held-out errors."
             )
-        return notes + self.frame.notes
+        return notes + forecasts.NOTES * self._forecasts + self.frame.notes
 
     def _ranked(self) -> pd.DataFrame:
         return self.scores.sort_values(SCORES[0], kind="stable")
@@ -216,6 +249,25 @@ class Comparison(Reportable):
             tables["Coefficients"] = linear.T
         facts = data_facts(self.frame) | self._effort.facts()
         return Summary(f"{self.frame.response}: methods compared", facts, tables, self._notes())
+
+    def journal_table(
+        self,
+        *,
+        caption: str | None = None,
+        label: str | None = None,
+        se: str | bool = "below",
+        labels: Mapping[str, str] | None = None,
+        math: bool = False,
+    ) -> JournalTable:
+        """Coefficients with bootstrap errors, then scores. The options are a study's table's."""
+        names = [SCORES[0], "CV RMSE", "MSEBE", forecasts.FORECAST_SCORES[0]]
+        scores = self.scores.filter(names).dropna(axis=1, how="all")
+        entries = coefficient_entries(self.coefficients, self.standard_errors, scores)
+        notes = [f"{name}: {fact}." for name, fact in self._effort.facts().items()]
+        notes += ["Bootstrap standard errors are in parentheses."] * bool(se and "MSEBE" in scores)
+        notes += ["The lowest of each score is in bold.", *self._troubles()]
+        wording, breaks = Wording(labels or {}, math), [len(entries) - scores.shape[1]]
+        return JournalTable(entries, se, caption, label, notes, wording, breaks)
 
     def plot(self) -> Figure:
         """Each method's held-out error, with the SE of its gap to the best, and its MSEBE."""
@@ -250,6 +302,7 @@ def compare(
     missing: str = "drop",
     cv: Any = None,
     n_draws: int | None = None,
+    kind: str = "pairs",
     retune: bool | None = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -259,6 +312,9 @@ def compare(
     MSEBE (Tahir & Ilyas, 2025) is the mean of the slopes' bootstrap standard errors. All methods
     get the same folds and the same random numbers. One that fails keeps its row, with the cause in
     `errors`.
+
+    If the formula names intervals, the methods for them are scored on held-out forecasts, and are
+    the default. Other methods get the centres. Intervals have no bootstrap.
 
     Parameters
     ----------
@@ -272,8 +328,10 @@ def compare(
         By default 10 folds if X has at most 2,000 cells; otherwise as many of 5 folds as hold out
         1,000 rows.
     n_draws : int, optional
-        Draws of the pairs bootstrap; 0 skips MSEBE. By default 50, which on large data are of
+        Draws of the bootstrap; 0 skips MSEBE. By default 50, which for pairs on large data are of
         fewer rows, with the standard errors rescaled.
+    kind : {"pairs", "residual", "wild"}
+        As in `Result.bootstrap`.
     retune : bool, optional
         Repeat the tuning in each draw. By default, if X has at most 2,000 cells.
     random_state : int, Generator or None
@@ -284,18 +342,26 @@ def compare(
     -------
     Comparison
     """
-    check_values("compare", {"n_draws": n_draws, "retune": retune}, _RULES)
+    check_values("compare", {"n_draws": n_draws, "kind": kind, "retune": retune}, _RULES)
     count_workers(n_jobs)
-    if missing == "impute" and (methods is None or methods is METHODS):
+    data, usual = as_frame(data), methods is None or methods is METHODS
+    if usual and interval_fits.has_intervals(formula, data):
+        methods = list(interval_fits.METHODS)
+    elif usual and missing == "impute":
         methods = {"adaptive": "adaptive", "cells as recorded": resolve("adaptive", cells=False)}
     resolved = resolve_all(METHODS if methods is None else methods)
     resolved = {label: method.handling(missing) for label, method in resolved.items()}
     for method in resolved.values():
         method.fitter()  # a bad parameter is the caller's mistake, not the method's failure
-    absorb = all("absorbed factors" in method.honours for method in resolved.values())
-    frame = model_frame(
-        formula, data, Sampling(weights, frequencies, groups, time), absorb, missing == "impute"
-    )
+    sampling = Sampling(weights, frequencies, groups, time)
+    frame, radii = _frame(formula, data, sampling, resolved, missing)
+    if radii:
+        if n_draws or vcov is not None or time is not None or missing != "drop":
+            raise ValueError(
+                "Intervals have no standard errors and no imputation, so they take no n_draws, "
+                "vcov, time or missing. To forecast a series, pass a splitter as cv."
+            )
+        n_draws = 0
     check_kind(vcov, frame.data)
     if methods is None or methods is METHODS:
         resolved = {
@@ -310,9 +376,28 @@ def compare(
     effort = _Effort(
         folds,
         n_draws=50 if n_draws is None else n_draws,
+        kind=kind,
         retune=small if retune is None else retune,
-        size=_draw_size(frame) if n_draws is None else None,
+        size=_draw_size(frame) if n_draws is None and kind == "pairs" else None,
         seed=seed_from(random_state),
         n_jobs=n_jobs,
     )
-    return Comparison(frame, resolved, effort, vcov)
+
+    def fit(method: Method) -> Result | IntervalResult:
+        if radii and isinstance(method.model, IntervalRegressor):
+            return IntervalResult(frame, method, radii)
+        return Result(frame, method, vcov)
+
+    return Comparison(frame, resolved, effort, fit)
+
+
+def _frame(
+    formula: str, data: pd.DataFrame, sampling: Sampling, methods: dict[str, Method], missing: str
+) -> tuple[ModelFrame, dict[str, Array]]:
+    """The model, and the half-widths of any intervals in it."""
+    if any(interval_fits.has_intervals(formula, data, m.model) for m in methods.values()):
+        frame, radii = interval_fits.interval_frame(formula, data, sampling)
+        if radii:
+            return frame, radii
+    absorb = all("absorbed factors" in method.honours for method in methods.values())
+    return model_frame(formula, data, sampling, absorb, missing == "impute"), {}

@@ -124,6 +124,14 @@ def fit_intervals(
             f"The formula uses intervals, which the method {method!r} cannot fit. The methods for "
             f"intervals: {', '.join(METHODS)}."
         )
+    centres, radii = interval_frame(formula, frame, sampling)
+    return IntervalResult(centres, resolve(estimator, **parameters), radii)
+
+
+def interval_frame(
+    formula: str, frame: pd.DataFrame, sampling: Sampling
+) -> tuple[ModelFrame, dict[str, Array]]:
+    """The model of the intervals' centres, and their half-widths in every row of the data."""
     frame = _with_bands(formula, frame)
     pairs, given = interval_pairs(frame), sampling.columns
     ends = {end for pair in pairs.values() for end in pair}
@@ -142,9 +150,7 @@ def fit_intervals(
                 f"{':'.join(variable.label for variable in term)!r}. Transform its two ends in "
                 "the data instead."
             )
-    return IntervalResult(
-        model_frame(formula, centres, sampling), resolve(estimator, **parameters), radii
-    )
+    return model_frame(formula, centres, sampling), radii
 
 
 def _predictors(frame: ModelFrame, X: Array, radii: dict[str, Array], index: pd.Index) -> Uncertain:

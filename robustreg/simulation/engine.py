@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from robustreg.estimators.heads import SATURATION, SaturationWarning
 from robustreg.estimators.parameters import COUNT, FRACTION, NONE, check_values, is_list, number
 from robustreg.parallel import count_workers, run_tasks
 from robustreg.report.progress import track
@@ -22,7 +23,7 @@ from robustreg.simulation.measures import Measures
 from robustreg.simulation.plan import Plan
 from robustreg.simulation.resuming import Resumption, resumed
 from robustreg.simulation.rows import Rows, arrange, cells, take
-from robustreg.simulation.runner import Chunk, run_chunk
+from robustreg.simulation.runner import SATURATED, Chunk, run_chunk
 from robustreg.simulation.study import Study
 
 CHUNK_SECONDS = 1.0  # the work in a chunk, and so about the most that a kill can cost each worker
@@ -192,3 +193,7 @@ def _warn_of_failures(study: Study) -> None:
             FailedFitWarning,
             stacklevel=3,
         )
+    saturated = study.raw["method"][study.raw["message"] == SATURATED]
+    if len(saturated):
+        where = f"In {len(saturated)} fits of {', '.join(saturated.unique())}"
+        warnings.warn(f"{where}: {SATURATION}", SaturationWarning, stacklevel=3)

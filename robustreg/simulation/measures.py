@@ -23,6 +23,7 @@ PER_FIT = ("mse", "mae", "bias", "intercept_mse", "rmse", "coverage", "interval_
 BOOKKEEPING = ("failed", "converged", "n_iter", "time", "message")
 COUNTS = ("replications", "failures", "not_converged")
 _BUILT_IN = (*PER_FIT, "empirical_se", "failure_rate", "time")
+_NAMED = (*_BUILT_IN, "summed_mse")  # not reserved: a measure of the user's may take its place
 RESERVED = frozenset(
     [*_BUILT_IN, *BOOKKEEPING, *COUNTS, *(f"{name}_se" for name in _BUILT_IN)]
     + ["replication", "method", "error", "covered", "term", "pairs", "pmse", "difference"]
@@ -49,10 +50,10 @@ class Measures:
         custom: dict[str, Callable[[Draw, Fit], float]] = {}
         for name, measure in pairs:
             if not callable(measure):
-                if measure not in _BUILT_IN:
+                if measure not in _NAMED:
                     raise ValueError(
-                        f"Unknown measure {measure!r}.{suggestion(measure, _BUILT_IN)} A measure "
-                        f"is a function of (draw, fit) or one of {', '.join(_BUILT_IN)}."
+                        f"Unknown measure {measure!r}.{suggestion(measure, _NAMED)} A measure "
+                        f"is a function of (draw, fit) or one of {', '.join(_NAMED)}."
                     )
             elif name in RESERVED or name in custom:
                 raise ValueError(f"The name {name!r} is taken; pass a dict from names to measures.")

@@ -36,8 +36,11 @@ def sketch(source: Source) -> Sketch:
     Unlike a hash, these can be compared with a tolerance.
     """
     draw, found = source.draw(0), {}
-    for name in ("X", "y", "coef", "intercept", "X_test", "y_test"):
-        if (array := getattr(draw, name)) is not None and (values := np.ravel(array)).size:
+    data = draw.model_data()
+    arrays = {name: getattr(data, name) for name in ("X", "y", "groups", "weights", "time")}
+    arrays |= {name: getattr(draw, name) for name in ("coef", "intercept", "X_test", "y_test")}
+    for name, array in arrays.items():
+        if array is not None and (values := np.ravel(array)).size:
             projection = np.cos(np.arange(values.size)) @ values / values.size
             found[name] = [values.size, float(np.abs(values).mean()), float(projection)]
     return found

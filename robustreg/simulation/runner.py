@@ -15,6 +15,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from robustreg.data.model import ModelData
+from robustreg.estimators.heads import SATURATION, SaturationWarning
 from robustreg.estimators.methods import Method, resolve
 from robustreg.fits import Fit
 from robustreg.numerics.arrays import Array
@@ -25,6 +26,7 @@ from robustreg.simulation.seeds import is_ours, seeded_globals
 
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _MESSAGE_LENGTH = 300
+SATURATED = f"{SaturationWarning.__name__}: {SATURATION}"
 _WARM_UP_ROWS = 40
 _warmed_up: set[tuple[type, Any]] = set()
 
@@ -64,7 +66,7 @@ class _Contender:
         if self.ours and not (self.takes_intervals and draw.uncertain):
             start = perf_counter()
             fit = self.fitter(data)
-            return fit, perf_counter() - start, ""
+            return fit, perf_counter() - start, SATURATED if fit.saturated else ""
         call = self._call(draw, data)
         seed = self.source.seed_of(replication, "method")
         with seeded_globals(seed), warnings.catch_warnings(record=True, action="always") as seen:

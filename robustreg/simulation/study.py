@@ -1,24 +1,29 @@
 """The result of a Monte Carlo study, and its tables."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robustreg.estimators.parameters import check_values, is_list, one_of
+from robustreg.estimators.parameters import NONE, check_values, is_list, number, one_of
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.plots import studies as plots
 from robustreg.report import tables
+from robustreg.report.journal import JournalTable, Wording
 from robustreg.report.style import Figure
 from robustreg.report.wording import suggestion
-from robustreg.simulation import measures
+from robustreg.simulation import measures, tabulating
 from robustreg.simulation.designs.base import Design, Draw, varying
 from robustreg.simulation.rows import Rows, arrange, cells, join
 
 _SHOWN_SCENARIOS = 30
+_DECIMALS = number(
+    "an integer from 0 to 15", lambda v: isinstance(v, Integral) and 0 <= int(v) <= 15
+)
 
 
 class Study:
@@ -161,8 +166,57 @@ class Study:
         return tables.to_markdown(self.summary(measure, digits), index=bool(self.design.factors))
 
     def to_latex(self, measure: str | None = None, digits: int = 3) -> str:
-        """`summary` as a LaTeX table; it needs the booktabs package."""
+        """`summary` as a plain LaTeX table, which needs booktabs. See also `journal_table`."""
         return tables.to_latex(self.summary(measure, digits), index=bool(self.design.factors))
+
+    def journal_table(
+        self,
+        measure: str | None = None,
+        *,
+        caption: str | None = None,
+        label: str | None = None,
+        se: str | bool = "below",
+        best: Any = None,
+        decimals: int | None = None,
+        rows: Any = None,
+        columns: Any = "method",
+        labels: Mapping[str, str] | None = None,
+        math: bool = False,
+    ) -> JournalTable:
+        """A measure's means as a table for a paper: call `to_latex()` on it, or print it.
+
+        Parameters
+        ----------
+        measure : str, optional
+            By default `mse`, or `rmse` where there are no true slopes.
+        caption, label : str, optional
+        se : {"below", "beside", False}
+            Where the Monte Carlo standard errors go.
+        best : {"lowest", "highest", False} or float, optional
+            Which of a scenario's methods is set in bold; a number is a target. By default the
+            lowest error, the bias nearest 0 or the coverage nearest its level, and for a measure
+            of your own none.
+        decimals : int, optional
+            By default enough for three digits of the median entry and two of the smallest.
+        rows, columns : str or list of str
+            Factors or "method", outermost first. Those not named go down the side. A factor with
+            one level goes to the note.
+        labels : dict, optional
+            Text to show in place of a factor's, a method's or a level's name.
+        math : bool
+            Read text between dollar signs, such as "$k_{HKB}$", as maths. All else stays text.
+        """
+        name, wording = self._measure(measure), Wording(labels or {}, math)
+        check_values("journal_table", {"decimals": decimals}, {"decimals": NONE | _DECIMALS})
+        best = tabulating.usual_best(name, self._target(name)) if best is None else best
+        entries, notes = tabulating.entries(self.table, name, len(self.methods), best, decimals)
+        grid = tabulating.lay_out(self.table, entries, self.design, rows, columns)
+        fixed, shown = self.design.scenarios[0], [*grid.index.names, *grid.columns.names]
+        held = [wording.setting(k, v) for k, v in fixed.items() if k not in shown]
+        errors = ", with Monte Carlo standard errors in parentheses" * bool(se)
+        note = f"{plots.label(name, wording)} over {self._depth()} replications{errors}"
+        notes.insert(0, f"{note}; {', '.join(held)}." if held else f"{note}.")
+        return JournalTable(grid, se, caption, label, notes, wording)
 
     def where(self, method: str | Sequence[str] | None = None, **levels: Any) -> "Study":
         """The part of the study with this level, or one of these, of each factor named.
@@ -190,6 +244,8 @@ class Study:
         *,
         x: str | None = None,
         pairs: Sequence[tuple[str, str]] | None = None,
+        labels: Mapping[str, str] | None = None,
+        math: bool = False,
     ) -> Figure:
         """Plot a measure over the scenarios; `where` narrows them first.
 
@@ -204,26 +260,33 @@ class Study:
             The factor along the horizontal axis; by default the last that varies.
         pairs : list of (proposed, competitor), optional
             For "pmse"; by default the last method against each other one.
+        labels, math
+            As in `journal_table`.
         """
         check_values(
             "plot", {"kind": kind}, {"kind": one_of("nested", "lines", "pmse", "coverage")}
         )
         name = self._measure("coverage" if kind == "coverage" else measure)
-        levels = self.scenarios[varying(self.design.scenarios)]
+        levels, wording = (
+            self.scenarios[varying(self.design.scenarios)],
+            Wording(labels or {}, math),
+        )
         if kind == "pmse":
             pairs = pairs or [(self.methods[-1], other) for other in self.methods[:-1]]
             if not pairs:
                 raise ValueError("PMSE compares two methods, and this study has one.")
-            found = {f"{a} vs {b}": self.pmse(a, b, name) for a, b in pairs}
+            found = {
+                f"{wording.name(a)} vs {wording.name(b)}": self.pmse(a, b, name) for a, b in pairs
+            }
             mean, se = (
                 pd.DataFrame({k: f[c] for k, f in found.items()}) for c in ("pmse", "pmse_se")
             )
-            return plots.reductions(levels, mean, se, x, name)
+            return plots.reductions(levels, mean, se, x, name, wording)
         mean, se = (self._wide(self.table[c]).reset_index(drop=True) for c in (name, f"{name}_se"))
-        target = {"coverage": self.level, "bias": 0.0}.get(name)
+        target, ylabel = self._target(name), plots.label(name, wording)
         if kind == "nested" and len(self.design) > 1:
-            return plots.nested_loop(levels, mean, plots.label(name), target)
-        return plots.panels(levels, mean, se, x, plots.label(name), target)
+            return plots.nested_loop(levels, mean, ylabel, target, wording)
+        return plots.panels(levels, mean, se, x, ylabel, target, wording)
 
     def __repr__(self) -> str:
         heading, shown = self._overview()
@@ -243,6 +306,9 @@ class Study:
             f"{plots.label(self._measure(None))}, mean ± Monte Carlo SE{part}:"
         )
         return heading, self.summary().head(_SHOWN_SCENARIOS)
+
+    def _target(self, measure: str) -> float | None:
+        return {"coverage": self.level, "bias": 0.0}.get(measure)
 
     def _depth(self) -> str:
         least, most = self.table["replications"].agg(["min", "max"])

@@ -13,10 +13,11 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.mark.parametrize(
     ("script", "printed", "written"),
     [
-        ("tahir_ilyas", "PCRSVR has a lower MSE", "tahir-ilyas-output/pmse_p5_rho0.8.png"),
+        ("tahir_ilyas", "PCRSVR has a lower MSE", "tahir-ilyas-output/unscaled/pmse_p5_rho0.8.png"),
         ("demo", "TOTEMP: methods compared", "demo-output/pmse_p5_rho0.8.png"),
         ("gupta_gupta", "Critical difference", "ranks_noise_0.1.png"),
         ("own_estimator", "theil_sen", "coverage.png"),
+        ("paper", "The pollution data", "paper/tables.tex"),
         ("interval_data", "failed fits: 0", "."),
     ],
 )
@@ -37,3 +38,7 @@ def test_example_runs(script, printed, written, tmp_path, monkeypatch, capsys):
 
 def serially(study, *arguments, **options):
     return study(*arguments, **options | {"n_jobs": 1})
+
+
+def test_the_whole_paper_is_under_40_lines():
+    assert len((EXAMPLES / "paper.py").read_text("utf-8").splitlines()) < 40

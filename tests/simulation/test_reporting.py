@@ -1,4 +1,5 @@
 import io
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -86,6 +87,32 @@ def test_plots_render_the_numbers_of_the_table(study, kind):
     }
     assert_allclose(np.array(drawn, float), expected[kind])
     assert axis.get_ylabel() and figure.legends[0].get_texts()
+
+
+@pytest.mark.parametrize("kind", ["lines", "nested"])
+def test_no_text_overlaps_with_five_factors(kind):
+    design = rr.designs.collinear(
+        [20, 40], [2, 3], [0.8, 0.99], errors=["normal", "heteroscedastic"], slopes=["top", "last"]
+    )
+    methods = {"ordinary least squares, as in any textbook": "ols", "$k_{HKB}$": "ols"}
+    figure = rr.simulate(design, methods, 2).plot(kind, labels={"rho": r"$\rho$"}, math=True)
+    figure.draw_without_rendering()
+    texts = [t for axis in figure.axes for t in (axis.title, *axis.texts) if t.get_text()]
+    assert any(r"$\rho$" in text.get_text() for text in texts)
+    legend = figure.legends[0].get_window_extent()
+    boxes = [legend, *(text.get_window_extent() for text in texts)]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert not any(legend.overlaps(axis.bbox) for axis in figure.axes)
+    assert all(figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1) for box in boxes)
+
+
+def test_each_panel_shows_the_scenarios_that_its_labels_name():
+    study = rr.simulate(rr.designs.collinear([20, 30, 40], [2, 3], [0.5, 0.9]), "ols", 2)
+    grid = np.reshape(study.plot("lines").axes, (3, 2))
+    for (row, column), axis in np.ndenumerate(grid):
+        settings = grid[row, -1].texts[0].get_text(), grid[0, column].get_title()
+        levels = {name: int(level) for name, level in (s.split(" = ") for s in settings)}
+        assert axis.lines[0].get_ydata().tolist() == study.where(**levels).means()["ols"].tolist()
 
 
 def test_a_study_without_factors_reports_and_plots():

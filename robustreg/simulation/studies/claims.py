@@ -1,6 +1,6 @@
 """Checking a study against what Tahir & Ilyas (2025) say of theirs, in section 4."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,10 @@ _Claim = tuple[str, Array, Array]
 
 
 def tahir_ilyas_claims(study: Study, measure: str = "mse") -> pd.DataFrame:
-    """Which of the paper's claims hold in a study from `tahir_ilyas`.
+    """Which of the paper's claims hold in one study from `tahir_ilyas`, under that study's reading.
+
+    Judge the paper by `tahir_ilyas_verdicts`: many claims fail under one reading and hold under
+    another.
 
     A case is a scenario or, for a trend, the lowest against the highest level of a factor with the
     others held fixed. Claims with no case in the study are left out.
@@ -46,6 +49,38 @@ def tahir_ilyas_claims(study: Study, measure: str = "mse") -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["claim", "cases", "agree", "contradict", "verdict"])
 
 
+def tahir_ilyas_verdicts(studies: Mapping[str, Study], measure: str = "mse") -> pd.DataFrame:
+    """Each claim's verdict under each reading, from a dict of studies by the readings' names.
+
+    Returns
+    -------
+    DataFrame
+        Claims x readings, as by `tahir_ilyas_claims`. `overall` is "holds" if the claim does under
+        every reading, "depends on the reading" if it holds under one and fails under another, and
+        "fails under these readings" only if it fails under all. Otherwise it is "holds, or is
+        unclear" or "unclear".
+    """
+    if not isinstance(studies, Mapping) or len(studies) < 2:
+        raise ValueError(
+            "studies must be a dict with the studies of two or more readings; for a single study "
+            "use tahir_ilyas_claims."
+        )
+    each = {
+        name: tahir_ilyas_claims(study, measure).set_index("claim")["verdict"]
+        for name, study in studies.items()
+    }
+    verdicts = pd.concat(each, axis=1, join="inner")
+    holds, fails = verdicts == "holds", verdicts == "fails"
+    cases = {
+        "holds": holds.all(axis=1),
+        "fails under these readings": fails.all(axis=1),
+        "depends on the reading": holds.any(axis=1) & fails.any(axis=1),
+        "holds, or is unclear": holds.any(axis=1),
+    }
+    overall = np.select(list(cases.values()), list(cases), "unclear")
+    return verdicts.assign(overall=overall)
+
+
 def _claims(study: Study, measure: str) -> Iterator[_Claim]:
     name, factors = measure.upper(), study.design.factors
     for proposed in _PROPOSED:
@@ -55,7 +90,12 @@ def _claims(study: Study, measure: str) -> Iterator[_Claim]:
             yield words, gain["difference"].to_numpy(), gain["difference_se"].to_numpy()
     for factor, rising in _RISING.items():
         for method in _METHODS:
-            rise, se = _rise(study.table[study.table["method"] == method], factors, factor, measure)
+            rows = study.table[study.table["method"] == method]
+            if (factor, method) == ("p", "pcsvr"):  # the paper's own exception
+                words = f"The {name} of PCSVR rises with p when rho = 0.99"
+                yield words, *_rise(rows[rows["rho"] == 0.99], factors, factor, measure)
+                rows = rows[rows["rho"] != 0.99]
+            rise, se = _rise(rows, factors, factor, measure)
             verb, sign = ("rises", 1) if method in rising else ("falls", -1)
             yield f"The {name} of {method.upper()} {verb} with {factor}", sign * rise, se
     reductions = {pair: study.pmse(*pair, measure) for pair in PAIRS}
@@ -64,6 +104,9 @@ def _claims(study: Study, measure: str) -> Iterator[_Claim]:
         yield f"{words} {other.upper()}'s", *_rise(frame, factors, "contamination", "pmse")
     if measure != "mse":
         return
+    for proposed, other in PAIRS[:2]:
+        words = f"{proposed.upper()} gains more over {other.upper()} as rho grows"
+        yield words, *_rise(reductions[proposed, other], factors, "rho", "pmse")
     frame = reductions["pfcrsvr", "pfcsvr"].query(
         "p == 25 and rho == 0.99 and contamination == 0.3"
     )
@@ -79,9 +122,9 @@ def _claims(study: Study, measure: str) -> Iterator[_Claim]:
 
 def _rise(frame: pd.DataFrame, factors: list[str], factor: str, column: str) -> tuple[Array, Array]:
     """The change from a factor's lowest level to its highest, whose draws are independent."""
-    low, high = (frame[frame[factor] == level] for level in frame[factor].agg(["min", "max"]))
-    if frame[factor].nunique() == 1:
+    if frame[factor].nunique() < 2:
         return np.empty(0), np.empty(0)
+    low, high = (frame[frame[factor] == level] for level in frame[factor].agg(["min", "max"]))
     both = high.merge(
         low, on=[other for other in factors if other != factor], suffixes=("", "_low")
     )

@@ -10,6 +10,7 @@ from robustreg.report.style import Figure
 from robustreg.simulation.designs import ByScenario, Design, collinear
 from robustreg.simulation.designs.base import Scenario, varying
 from robustreg.simulation.engine import simulate
+from robustreg.simulation.studies.readings import SHARE, AsRead, Reading
 from robustreg.simulation.study import Study
 
 _GRID = {
@@ -26,11 +27,13 @@ def tahir_ilyas_design(**factors: Any) -> Design:
     return collinear(**{**_GRID, "n_test": 0, **factors})
 
 
-def tahir_ilyas_methods(p: int) -> dict[str, Any]:
+def tahir_ilyas_methods(p: int, reading: Any = "unscaled") -> dict[str, Any]:
     """The paper's six estimators, with its settings for p predictors.
 
-    It does not state those of the SVRs; C = 1 and epsilon = 0.1 are the defaults of R's e1071.
+    It does not state those of the SVRs; C = 1 and epsilon = 0.1 are the defaults of R's e1071. The
+    settings presume a response near 0 with errors of SD near 1. For `reading`, see `tahir_ilyas`.
     """
+    read = Reading.of(reading)
     tube: dict[str, Any] = {"standardize": False, "C": 1.0, "epsilon": 0.1}
     bounded: dict[str, Any] = {
         "standardize": False,
@@ -39,7 +42,7 @@ def tahir_ilyas_methods(p: int) -> dict[str, Any]:
         "steepness": 0.5,
         "penalize_intercept": True,
     }
-    principal: dict[str, Any] = {"n_components": 0.8}
+    principal: dict[str, Any] = {"n_components": min(2, p) if read.components == "two" else SHARE}
     fitted: dict[str, Any] = {
         **principal,
         "structure": "iso",
@@ -47,7 +50,7 @@ def tahir_ilyas_methods(p: int) -> dict[str, Any]:
         "degree": 2,
         "reweight": False,
     }
-    return {
+    methods: dict[str, Any] = {
         "svr": SVR(**tube),
         "eqsvr": EQSVR(**bounded),
         "pcsvr": PCSVR(**principal, **tube),
@@ -55,6 +58,13 @@ def tahir_ilyas_methods(p: int) -> dict[str, Any]:
         "pcrsvr": PCRSVR(**principal, **bounded),
         "pfcrsvr": PFCRSVR(**fitted, **bounded),
     }
+    if read.scaling != "none" or read.components == "sd":
+        for label, kind in {"svr": None, "pcsvr": "principal", "pfcsvr": "fitted"}.items():
+            methods[label] = AsRead(SVR(**tube), kind, read.components, read.scaling)
+    if read.components == "sd":
+        for label, kind in {"pcrsvr": "principal", "pfcrsvr": "fitted"}.items():
+            methods[label] = AsRead(EQSVR(**bounded), kind, read.components)
+    return methods
 
 
 def tahir_ilyas(
@@ -63,6 +73,7 @@ def tahir_ilyas(
     n_jobs: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     *,
+    reading: Any = "unscaled",
     redo: Any = None,
     **factors: Any,
 ) -> Study:
@@ -72,11 +83,16 @@ def tahir_ilyas(
     ----------
     replications, random_state, n_jobs, checkpoint, redo
         As in `simulate`.
+    reading : {"unscaled", "rescaled", "scaled_axes", "two_components", "sd_share"} or dict
+        How to settle what the paper leaves open; docs/simulation.md lists the choices. A dict
+        combines them freely, as in `{"outliers": "shift", "scaling": "undone"}`.
     **factors
         Arguments of `designs.collinear` that replace the paper's levels, such as `n=[50, 100]`,
         `slopes="sparse"` or `outliers="shift"`.
     """
-    for_p = cache(tahir_ilyas_methods)
+    for_p = cache(partial(tahir_ilyas_methods, reading=reading))
+    if (outliers := Reading.of(reading).outliers) != "max":
+        factors = {"outliers": outliers} | factors
 
     def choose(label: str, scenario: Scenario) -> Any:
         return for_p(scenario["p"])[label]
