@@ -23,6 +23,11 @@ CURVES = {  # the function on the unit cube, n, p and the noise SD
     "exp(x1 sin(pi x2))": (
         lambda a, b: np.exp((2 * a - 1) * np.sin(np.pi * (2 * b - 1))), 150, 2, 0.1
     ),
+    "steep growth": (lambda x: np.exp(8 * (x - 1)), 50, 1, 0.01),
+    "logistic step": (lambda x: np.tanh(30 * (x - 0.6)), 100, 1, 0.05),
+    "corner peak": (lambda a, b: 1 / (1 + 3 * a + 3 * b) ** 2, 100, 2, 0.01),
+    "sqrt(x1 x2)": (lambda a, b: np.sqrt(a * b), 80, 2, 0.01),
+    "Runge": (lambda x: 1 / (1 + 100 * (2 * x - 1) ** 2), 60, 1, 0.02),
 }  # fmt: skip
 
 
@@ -88,7 +93,7 @@ def power(draws=200):
     return pd.DataFrame(rows)
 
 
-def curves(draws=150):
+def curves(draws=300):
     """The kernel rule on clean curves, and with 5% of the responses raised by 8 SDs."""
     rows = []
     for name, (function, n, p, noise) in CURVES.items():

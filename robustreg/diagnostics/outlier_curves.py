@@ -15,7 +15,6 @@ from robustreg.solvers.kernels import Kernel, KernelSpace, low_rank
 
 CURVE_RANK = 300  # the most centres of a kernel
 NEIGHBOURS = 100
-DISTRUST = 2.0
 BEYOND_DOUBT = 30  # a larger score needs no check against the neighbours
 RIDGES = 10.0 ** np.arange(-9, 3.1, 0.25)
 
@@ -94,30 +93,34 @@ class _Curve:
         self.cost = cost + df * (1 - np.log(df))  # comparable between sets of rows
         lengths = np.sqrt(values + self.ridge)
         self.axes, self.coef = axes / lengths, along / lengths
+        self.mean_square = float(values @ (self.coef / lengths) ** 2) / self.rows + 1e-300
 
     @staticmethod
     def likeliest(bases: list[_Basis], y: Array, kept: Mask) -> "_Curve":
         return min((_Curve(basis, y, kept) for basis in bases), key=lambda curve: curve.cost)
 
     def judge(self, M: Array, y: Array) -> Array:
-        """For rows of the factor: residuals, leverages, and the variance that the factor misses."""
+        """For rows of the factor: residuals, leverages, the variance that the factor misses, and
+        the curve's rise above its mean."""
         scores = (M - self.centre) @ self.axes
         leverage = 1 / self.rows + np.einsum("ij,ij->i", scores, scores)
         missed = np.maximum(1 - np.einsum("ij,ij->i", M, M), 0) / self.ridge
-        return np.array([y - self.height - scores @ self.coef, leverage, missed])
+        rise = scores @ self.coef
+        return np.array([y - self.height - rise, leverage, missed, rise])
 
     def test(self, judged: Array, kept: Mask, floor: float) -> Studentized:
         """One degree of freedom goes to the intercept, and one to the choice of smoothness.
 
-        The kernel takes the curve to bend alike everywhere, but where it bends most, its error is
-        larger than stated. That matters only where the other rows say little, as at an edge. So a
-        stated variance of q times the noise counts as q (1 + DISTRUST q).
+        The kernel takes the curve to vary alike everywhere, but at a peak or a steep end it errs by
+        more than stated. So a stated variance of q times the noise counts as q + q^2 (1 + z^2),
+        where the curve is z of its SDs from its mean. That matters only where the rows are few.
         """
-        residuals, leverage, missed = judged
+        residuals, leverage, missed, rise = judged
         stated = np.where(kept, leverage / np.maximum(1 - leverage, 1e-10), leverage)
         leverage = leverage + np.where(kept, -missed, missed)  # either way, more variance
         result = studentize(residuals, leverage, kept, self.total, self.rows - 2.0, floor)
-        result.scores /= np.sqrt(1 + DISTRUST * stated**2 / (1 + stated))
+        extreme = (rise - kept * stated * residuals) ** 2 / self.mean_square  # without the row
+        result.scores /= np.sqrt(1 + (1 + extreme) * stated**2 / (1 + stated))
         return result
 
 
@@ -180,7 +183,7 @@ def curve_test(
     """
     bases = _bases(X, sample)
     curve = _settle(bases, y[sample], trusted, floor, level)
-    judged, kept, space = np.empty((3, len(y))), np.zeros(len(y), dtype=bool), curve.basis.space
+    judged, kept, space = np.empty((4, len(y))), np.zeros(len(y), dtype=bool), curve.basis.space
     judged[:, sample], kept[sample] = curve.judge(space.M.T, y[sample]), curve.kept
     others = np.delete(np.arange(len(y)), sample)
     for first in range(0, len(others), 1000):
