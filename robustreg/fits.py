@@ -51,6 +51,15 @@ class KernelRank:
 
 
 @dataclass(slots=True)
+class Curves:
+    """The effective degrees of freedom of each smooth block. For each column of X, what its penalty
+    adds to the variance of its score in the unshrunken fit."""
+
+    edf: Array
+    penalties: Array
+
+
+@dataclass(slots=True)
 class MinMax:
     """The certificate of a min-max fit, the rows that determine it, and those screened out."""
 
@@ -162,6 +171,7 @@ class Fit:
     reduction: Reduction | None = None
     kernel: KernelRank | None = None
     relevance: Array | None = None
+    curves: Curves | None = None
     minmax: MinMax | None = None
     cells: Cells | None = None
     check: Callable[[Array, Variables, bool], Cells] | None = None

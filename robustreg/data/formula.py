@@ -51,6 +51,10 @@ class Variable:
     def is_column(self) -> bool:
         return self.code == "_0"
 
+    @property
+    def is_smooth(self) -> bool:
+        return self.code.startswith("s(")
+
 
 @dataclass(frozen=True)
 class Formula:
@@ -73,6 +77,7 @@ class _Reader:
     def __init__(self, formula: str, names: Sequence[str]) -> None:
         self.formula, self.names = formula, names
         self.known = {unicodedata.normalize("NFC", name): name for name in names}
+        self.by: dict[Variable, Variable] = {}  # of each smooth term that has one
 
     def column(self, word: str) -> str:
         name = self.known.get(unicodedata.normalize("NFC", word))
@@ -114,7 +119,10 @@ class _Reader:
             raise self.error(f"{label!r} is not a valid expression") from None
         if not columns:
             raise self.error(f"{label!r} uses no column")
-        return Variable(tuple(columns), code, label)
+        variable = Variable(tuple(columns), code, label)
+        if variable.is_smooth and (by := _argument(tokens, "by")):
+            self.by[variable] = self.plain(by[0]) if len(by) == 1 else self.expression(by)
+        return variable
 
     def plain(self, token: re.Match[str]) -> Variable:
         word = token[token.lastgroup or 0]
@@ -176,6 +184,28 @@ class _Reader:
             k = end
 
 
+def _argument(call: list[re.Match[str]], name: str) -> list[re.Match[str]]:
+    """The tokens of a call's named argument."""
+    depth, start = 0, 0
+    for k, token in enumerate(call):
+        if depth == 1 and start and token[0] in (",", ")"):
+            return call[start:k]
+        if depth == 1 and token[0] == "=" and call[k - 1][0] == name:
+            start = k + 1
+        depth += (token[0] in ("(", "[")) - (token[0] in (")", "]"))
+    return []
+
+
+def _beside_smooths(terms: list[tuple[Variable, ...]], reader: _Reader) -> list[tuple[Variable]]:
+    """The `by` variables that are not yet terms. Curves are centred, so they need those too."""
+    for term in terms:
+        if len(term) > 1 and any(variable.is_smooth for variable in term):
+            raise reader.error("s() cannot be crossed; for a curve per level, write s(x, by=g)")
+    alone = {term[0].columns for term in terms if len(term) == 1 and not term[0].is_smooth}
+    wanted = {by.columns: by for smooth, by in reader.by.items() if (smooth,) in terms}
+    return [(by,) for columns, by in wanted.items() if columns not in alone]
+
+
 def parse(formula: str, names: Sequence[str], aside: Collection[str] = ()) -> Formula:
     """Parse `response ~ terms` against the names of the columns.
 
@@ -215,7 +245,7 @@ def parse(formula: str, names: Sequence[str], aside: Collection[str] = ()) -> Fo
         raise reader.error("its signs and brackets do not fit together") from None
     variables = {word: variable for variable, word in alias.items()}
     terms = [tuple(variables[word] for word in term if word != "1") for term in found]
-    terms = sorted((term for term in terms if term), key=len)
+    terms = sorted((term for term in terms + _beside_smooths(terms, reader) if term), key=len)
     if any(response in term for term in terms):
         raise reader.error(f"the response {response.label!r} is also a predictor")
     offsets = [variable for variable in dict.fromkeys(offsets) if (variable,) in terms]

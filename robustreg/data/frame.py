@@ -22,6 +22,7 @@ from robustreg.data.sampling import (
     read_weights,
     time_ranks,
 )
+from robustreg.data.smooths import smooth_blocks
 from robustreg.data.source import Source, as_frame
 from robustreg.data.transforms import Coded, State, as_numbers, evaluate, readings
 from robustreg.data.validation import as_floats
@@ -109,7 +110,7 @@ class ModelFrame:
         if data.groups is not None:
             data.groups = cluster_codes(data.groups, self.labels[positions])
         unit = _normalise(data)
-        model = _model(self.parsed, values, data, list(self.absorbed))
+        model = _model(self.parsed, values, self.states, data, list(self.absorbed))
         if (old := self.data.variables) and old.build:
             known = old.build.columns(old.values[rows])
             gaps = {name: known[name].missing for name in self.imputed}
@@ -241,6 +242,9 @@ def model_frame(
     _check_rows(int(used.sum()), where)
     columns = with_stand_ins(columns, gaps, {k: Column(columns[k].values[used]) for k in gaps})
 
+    if smooths := [variable for variable in states if variable.is_smooth]:
+        w, absorb = counts.get("frequencies", np.ones(len(used)))[used], False
+        states |= {variable: {"smooth": {"frequencies": w}} for variable in smooths}
     values = _evaluate(states, columns, used, frame.index)
     y = _response(parsed.response, columns, used, frame.index) - _offset(parsed, values)
     rows, labels = (
@@ -260,7 +264,9 @@ def model_frame(
     if sampling.time is not None:
         time = read_time(source.per_row(sampling.time, "time"))[used]
         rows.time = time_ranks(time, rows.groups, rows.frequencies, labels)
-    model = _model(parsed, values, rows, _large_factors(parsed, values) * absorb + parsed.absorbed)
+    model = _model(
+        parsed, values, states, rows, _large_factors(parsed, values) * absorb + parsed.absorbed
+    )
     model["data"].variables = variables_of(parsed, states, columns, gaps, used, model)
     notes = [column.note for column in columns.values() if column.note] + [where] * bool(where)
     single = [label for label, part in model["coding"].terms.items() if part.start == part.stop]
@@ -325,7 +331,11 @@ def _offset(parsed: Formula, values: Values) -> Any:
 
 
 def _model(
-    parsed: Formula, values: Values, rows: ModelData, absorbed: list[Variable]
+    parsed: Formula,
+    values: Values,
+    states: dict[Variable, State],
+    rows: ModelData,
+    absorbed: list[Variable],
 ) -> dict[str, Any]:
     """The fields of a `ModelFrame` that follow from the values of its variables."""
     large = [variable for variable in absorbed if variable not in parsed.absorbed]
@@ -337,6 +347,13 @@ def _model(
         raise ValueError("The formula has neither an intercept nor a predictor.")
     codes = tuple(dense_codes(values[variable].values.codes) for variable in absorbed)
     values = _detached(values, coding, X)
+    smooths = tuple(
+        block
+        for label, (variable, *_) in coding.variables.items()
+        if variable.is_smooth
+        for block in smooth_blocks(label, coding.terms[label].start, states[variable]["smooth"])
+    )
+    rows = replace(rows, smooths=smooths)
     return {
         "data": replace(rows, X=X, roles=coding.roles(X), intercept=intercept, absorbed=codes),
         "offset": _offset(parsed, values),

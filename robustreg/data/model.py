@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robustreg.data.roles import Roles
+from robustreg.data.smooths import Smooth
 from robustreg.data.variables import Variables
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.span import Span
@@ -34,6 +35,8 @@ class ModelData:
         False if the plane must pass through the origin.
     absorbed
         The level codes of factors whose effects are fitted without columns in X.
+    smooths
+        The penalised blocks of columns, one for each curve.
     variables
         The recorded values that X is built from, unless they are just its columns. Only for a
         method that imputes may they have gaps; X then holds NaN or stand-ins there.
@@ -50,6 +53,7 @@ class ModelData:
     time: Indices | None = None
     intercept: bool = True
     absorbed: tuple[Indices, ...] = ()
+    smooths: tuple[Smooth, ...] = ()
     variables: Variables | None = None
     unmended: Array | None = None
 
@@ -74,6 +78,7 @@ class ModelData:
             "no intercept": not self.intercept,
             "no predictors": not self.X.shape[1],
             "absorbed factors": self.absorbed,
+            "smooth terms": self.smooths,
         }
         return {name for name, needed in asked.items() if needed}
 

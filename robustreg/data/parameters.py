@@ -64,12 +64,14 @@ def parameters_of(
     shown: Coding, held: Coding, absorbed: dict[Variable, Coded], sizes: list[int], intercept: bool
 ) -> Parameters:
     """`held` has the columns of X. `shown` also names the levels of factors that were absorbed
-    only for speed."""
-    terms = {
-        k: slice(part.start + intercept, part.stop + intercept) for k, part in shown.terms.items()
-    }
-    names = ["Intercept"] * intercept + shown.names
-    if intercept and not absorbed:
+    only for speed. The coefficients of a smooth term mean nothing singly, and are not shown."""
+    variables = {label: term for label, term in shown.variables.items() if not term[0].is_smooth}
+    names, terms = ["Intercept"] * intercept, {}
+    for label in variables:
+        start = len(names)
+        names += shown.names[shown.terms[label]]
+        terms[label] = slice(start, len(names))
+    if intercept and not absorbed and len(variables) == len(shown.variables):
         return Parameters(names, terms, shown.variables)
     starts = np.cumsum([1 + len(held.names), *sizes])
     each, places = (
@@ -78,7 +80,7 @@ def parameters_of(
     )
     columns = {term: held.terms[label] for label, term in held.variables.items()}
     base, blocks = each[:1], {}
-    for label, term in shown.variables.items():
+    for label, term in variables.items():
         if term in columns:
             blocks[label] = each[columns[term].start + 1 : columns[term].stop + 1]
         else:
@@ -89,4 +91,4 @@ def parameters_of(
     if (first := shown.spanning) is not None:  # these columns sum to 1, and so take the intercept
         blocks[first] = blocks[first] + base[np.zeros(blocks[first].shape[0], dtype=np.intp)]
     lift = sparse.vstack([base[: int(intercept)], *blocks.values()], format="csr")
-    return Parameters(names, terms, shown.variables, lift)
+    return Parameters(names, terms, variables, lift)

@@ -13,6 +13,7 @@ from formulaic import transforms
 
 from robustreg.data.columns import TRUTHS, read_factor, tidy
 from robustreg.data.formula import Variable
+from robustreg.data.smooths import smooth_columns
 from robustreg.numerics.arrays import Array
 from robustreg.report.wording import examples, suggestion
 
@@ -222,10 +223,24 @@ def _value(node: ast.expr, columns: list[Any], state: State) -> Any:
             return _SIGNS[type(sign)](as_numbers(of(operand)))
         case ast.Call(ast.Name(name), arguments, keywords):
             options = {str(keyword.arg): of(keyword.value) for keyword in keywords}
+            if name == "s" and "smooth" in state and not any(map(_holds_smooth, arguments)):
+                return _smooth([of(a) for a in arguments], options, state["smooth"])
             return _call(
                 name, [of(a) for a in arguments], options, state.setdefault(ast.dump(node), {})
             )
     raise ValueError("only arithmetic, single comparisons and calls are allowed")
+
+
+def _holds_smooth(node: ast.expr) -> bool:
+    return any(isinstance(part, ast.Name) and part.id == "s" for part in ast.walk(node))
+
+
+def _smooth(arguments: list[Any], options: dict[str, Any], learnt: dict[str, Any]) -> Array:
+    by = options.get("by")
+    if isinstance(by, np.ndarray) and by.dtype.kind in "bUO":
+        by = read_factor(by)
+    options["by"] = by.values if isinstance(by, Coded) else by
+    return smooth_columns(*map(as_numbers, arguments), _state=learnt, **options)
 
 
 def _call(name: str, arguments: list[Any], options: dict[str, Any], learnt: dict[str, Any]) -> Any:
@@ -243,5 +258,7 @@ def _call(name: str, arguments: list[Any], options: dict[str, Any], learnt: dict
         values = _LEARNING[name](*numbers, _state=learnt, **options)
         values = getattr(values, "__wrapped__", values)
         return np.column_stack(list(values.values())) if isinstance(values, dict) else values
+    if name == "s":
+        raise ValueError("s() must be a term of its own on the right side")
     hint = suggestion(name, [*_NUMERIC, *_LEARNING, *_FACTORS])
     raise ValueError(f"formulas have no function {name!r}.{hint} Add it to the data as a column")

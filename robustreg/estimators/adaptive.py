@@ -12,6 +12,7 @@ from robustreg.adaptive.absorbed import fit_absorbed
 from robustreg.adaptive.fitting import fit_rows
 from robustreg.adaptive.repair import fit_cells
 from robustreg.adaptive.repair_rows import cell_table, warn_of_repairs
+from robustreg.adaptive.smooth_fitting import fit_smooths
 from robustreg.data.model import ModelData
 from robustreg.data.validation import check_new_data
 from robustreg.estimators.base import Regressor
@@ -25,6 +26,10 @@ def _fit_rows(data: ModelData, shrink: bool, screen: bool) -> Fit:
 
 
 def _fit(data: ModelData, shrink: bool, screen: bool, cells: bool, impute: bool) -> Fit:
+    if data.smooths and impute:
+        raise ValueError("missing='impute' does not combine with s(); ns(x, 4) does.")
+    if data.smooths:
+        return fit_smooths(data, shrink, screen)
     return fit_cells(data, partial(_fit_rows, shrink=shrink, screen=screen), cells, impute)
 
 
@@ -79,7 +84,7 @@ class AdaptiveRegressor(Regressor):
     """
 
     _rows: Any  # the labels of the training rows, if any cell was replaced
-    honours = frozenset({"no predictors", "absorbed factors"})
+    honours = frozenset({"no predictors", "absorbed factors", "smooth terms"})
     _rules: ClassVar[dict[str, Rule]] = {
         **dict.fromkeys(("shrink", "screen", "standardize"), BOOLEAN),
         "cells": BOOLEAN | one_of("auto"),

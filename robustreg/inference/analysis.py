@@ -70,7 +70,12 @@ class Analysis:
 
     @cached_property
     def span(self) -> Span:
-        """The geometry of least squares, whatever the method."""
+        """The geometry of least squares, whatever the method. A penalty determines smooth terms."""
+        if self.data.smooths:
+            X = self.data.X.copy()
+            for block in self.data.smooths:
+                X[:, block.columns] = 0
+            return replace(self.data, X=X).span(self.data.mass)
         return (
             self.fit.span
             if self.fit.classical and self.fit.span

@@ -16,6 +16,7 @@ from robustreg.fits import Cells
 from robustreg.inference.analysis import OPEN
 from robustreg.inference.errors import Errors, check_level
 from robustreg.inference.hypotheses import Test, anova, wald_test
+from robustreg.inference.smooths import smooth_table, with_smooths
 from robustreg.numerics.arrays import Array
 from robustreg.report.wording import examples
 from robustreg.results.base import BaseResult
@@ -107,6 +108,13 @@ class Estimates(BaseResult):
         """Confidence intervals for the coefficients, in the columns `lower` and `upper`."""
         return self.table(level)[["lower", "upper"]]
 
+    @property
+    def smooths(self) -> pd.DataFrame:
+        """Each curve's effective degrees of freedom, and the F test that it is zero."""
+        edf = self.fit.curves.edf if self.fit.curves else np.empty(0)
+        errors = self.analysis.errors if self.data.smooths and self.has_intervals else None
+        return smooth_table(self.data.smooths, edf, errors)
+
     def anova(self, sequential: bool = False) -> pd.DataFrame:
         """An F test of each term, with all of a factor's columns together.
 
@@ -116,7 +124,8 @@ class Estimates(BaseResult):
         """
         if not isinstance(sequential, bool):
             raise TypeError("anova() tests one fit's terms; to test several jointly, use test().")
-        return anova(self.frame.parameters, self._testable(), self.analysis.span, sequential)
+        table = anova(self.frame.parameters, self._testable(), self.analysis.span, sequential)
+        return with_smooths(table, self.analysis.errors, sequential) if self.data.smooths else table
 
     def test(self, hypothesis: Any, level: float = 0.95) -> Test:
         """Test linear constraints jointly, with an interval for each.

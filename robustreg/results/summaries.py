@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from robustreg.data.frame import ModelFrame
+from robustreg.inference.smooths import crowded
 from robustreg.numerics.arrays import Mask
 from robustreg.numerics.span import Span
 from robustreg.report.summary import Summary, jsonable
@@ -107,7 +108,7 @@ def _notes(result: Estimates) -> list[str]:
             "The estimates are shrunk to lower their error. Standard errors, tests and intervals "
             "are those of the unshrunk values, which are free of that bias."
         )
-    if result.fit.coef is not None and len(names) >= len(data.y):
+    if result.fit.coef is not None and len(names) >= len(data.y) and not data.smooths:
         notes.append("With more coefficients than rows, the method's shrinkage decides each slope.")
     elif result.fit.coef is not None:
         notes += _undetermined(result)
@@ -120,6 +121,10 @@ def _notes(result: Estimates) -> list[str]:
         notes.append(
             "The repaired cells disagree with the rest of their rows, and the fit uses their "
             "expected values. Check them against the source; cells=False takes them as recorded."
+        )
+    if result.fit.curves and (full := crowded(data.smooths, result.fit.curves.edf)):
+        notes.append(
+            f"{examples(full)} used nearly all of the wiggles allowed. Raise k, as in s(x, k=40)."
         )
     if not result.converged:
         notes.append(
@@ -169,6 +174,8 @@ def summarise(result: Estimates, level: float) -> Summary:
         worst = repaired.sort_values("z", key=abs, ascending=False)[:_LABELS_SHOWN].sort_index()
         part = f", the worst {len(worst)} of {len(repaired):,}" * (len(worst) < len(repaired))
         tables[f"Repaired cells{part}"] = worst.set_index("row").infer_objects()
+    if result.data.smooths:
+        tables["Smooth terms"] = result.smooths
     title = f"{result.frame.response}: {result.method.name} regression"
     return Summary(title, facts, tables, _notes(result))
 
@@ -183,6 +190,7 @@ def as_dict(result: Estimates, level: float) -> dict[str, Any]:
             **{name: getattr(result, name) for name in names},
             "level": level,
             "coefficients": _coefficients(result, level),
+            **({"smooths": result.smooths} if result.data.smooths else {}),
             "outliers": result.outliers,
             "cells": result.cells.to_dict("records") if result.fit.cells else [],
             "dropped": result.dropped,

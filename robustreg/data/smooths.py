@@ -1,0 +1,179 @@
+"""The columns of a smooth term `s(x)`: a straight line, then ever more wiggly cubic splines."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.interpolate import CubicSpline
+from scipy.linalg import eigh
+
+from robustreg.numerics.arrays import Array
+from robustreg.report.wording import examples
+
+KNOTS, MOST_KNOTS = 20, 200
+FEWEST_VALUES = 3
+_WILD = 30.0  # interquartile ranges beyond the quartiles, past which a value gets no knot
+_TAIL = 1.5  # interquartile ranges from the centre, past which a curve is stiffened
+
+
+@dataclass(frozen=True, eq=False)
+class Smooth:
+    """A penalised block of columns. The first is a line; `roughness` is that of the others.
+
+    A column's roughness is its integrated squared second derivative, relative to the first curve's.
+    The columns are orthogonal in that measure, so the penalty matrix is diagonal. `level` names the
+    block within a term that has one for each level of a factor. It is `capped` if k, and not the
+    number of distinct values, limits its knots.
+    """
+
+    term: str
+    columns: slice
+    roughness: Array
+    level: str = ""
+    capped: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.term}[{self.level}]" if self.level else self.term
+
+
+def _knots(values: Array, count: int) -> Array:
+    """Some of the sorted values, evenly spread in the mean of rank and distance.
+
+    A gap counts for at most half the interquartile range, so that remote values draw few knots.
+    """
+    if len(values) <= count:
+        return values
+    quarter = len(values) // 4
+    gaps = np.minimum(np.diff(values), (values[-1 - quarter] - values[quarter]) / 2)
+    places = np.r_[0, np.cumsum(gaps / gaps.sum() + 1 / len(gaps))]
+    chosen = np.interp(np.linspace(0, 2, count), places, np.arange(len(values)))
+    return values[np.unique(chosen.round().astype(np.intp))]
+
+
+def _penalty(knots: Array, second: Array) -> Array:
+    """The integral of the squared second derivative, which is linear between knots.
+
+    Far out in a tail of x a bend would cost next to nothing. There the integral is weighted by the
+    cube of the distance, under which log(x) is equally rough in every decade.
+    """
+    weights = np.diff(knots) * np.maximum(np.abs(knots[1:] + knots[:-1]) / 2 / _TAIL, 1) ** 3
+    means, changes = (second[1:] + second[:-1]) / 2, np.diff(second, axis=0)
+    return (means.T * weights) @ means + (changes.T * weights) @ changes / 12
+
+
+def _evaluated(knots: Array, table: Array, x: Array) -> Array:
+    """Cubic splines at x. `table` holds their values at the knots, then their second derivatives.
+
+    Beyond the knots they go on as straight lines.
+    """
+    n, k, inside = len(x), len(knots), x.clip(knots[0], knots[-1])
+    left = np.minimum(knots.searchsorted(inside, side="right") - 1, k - 2)
+    length = knots[left + 1] - knots[left]
+    within, along = (inside - knots[left]) / length, (x - knots[left]) / length
+    parts, at = np.zeros(n * 2 * k), 2 * k * np.arange(n) + left
+    for side, (a, b) in enumerate([(1 - within, 1 - along), (within, along)]):
+        parts[at + side] = b
+        parts[at + side + k] = (a**3 - a + (b - a) * (3 * a * a - 1)) * length**2 / 6
+    return parts.reshape(n, 2 * k) @ table
+
+
+class Spline:
+    """The basis of one curve: Demmler and Reinsch's, which is orthonormal over the values of x."""
+
+    def __init__(self, x: Array, frequencies: Array, count: int) -> None:
+        values = np.unique(x)
+        low, high = values[len(values) // 4], values[-1 - len(values) // 4]
+        self.origin, self.unit = (low + high) / 2, high - low
+        values = (values - self.origin) / self.unit
+        values = values[np.abs(values) <= 0.5 + _WILD]
+        values = values[np.r_[True, np.diff(values) > 1e-6]]  # closer knots would be one
+        self.knots = knots = _knots(values, count)
+        self.capped = len(knots) < len(values)
+        second = CubicSpline(knots, np.eye(len(knots)))(knots, 2)
+        cardinal = np.vstack([np.eye(len(knots)), second])
+        columns = _evaluated(knots, cardinal, values[:: len(values) // 500 + 1])
+        gram = columns.T @ columns / len(columns) + 1e-6 * np.eye(len(knots))
+        roughness, curves = eigh(_penalty(knots, second), gram, check_finite=False)
+        self.roughness = roughness[2:] / roughness[2:3]
+        curves = curves[:, 2:] * np.where(curves[0, 2:] < 0, -1, 1)
+        self.table = cardinal @ np.column_stack([knots / values.std(), curves])
+        self.slope = 1 / values.std()
+        tame = frequencies * (np.abs(x - self.origin) <= (0.5 + _WILD) * self.unit)
+        self.means: Array | float = 0.0
+        self.means = tame @ self(x) / tame.sum()
+
+    def __call__(self, x: Array) -> Array:
+        """The columns, centred over the training rows. Only the line follows a wild value."""
+        z = (x - self.origin) / self.unit
+        columns = _evaluated(self.knots, self.table, z.clip(-2 * _WILD, 2 * _WILD))
+        columns[:, 0] = z * self.slope
+        columns -= self.means
+        return columns
+
+
+def _checked_spline(x: Array, frequencies: Array, count: int, where: str = "") -> Spline:
+    if (distinct := len(np.unique(x[:100]))) < FEWEST_VALUES:
+        distinct = len(np.unique(x))
+    if distinct < FEWEST_VALUES:
+        raise ValueError(
+            f"a curve needs at least {FEWEST_VALUES} distinct values, and there are {distinct}"
+            f"{where}; use the variable without s()"
+        )
+    return Spline(x, frequencies, count)
+
+
+def smooth_columns(
+    x: Any, *others: Any, by: Any = None, k: Any = KNOTS, _state: dict[str, Any], **unknown: Any
+) -> Array:
+    """`s(x)`: one curve; one for each level of a factor `by`; or one times a number `by`.
+
+    `_state` starts with the rows' frequencies, and keeps each level's spline for new rows.
+    """
+    if others:
+        raise ValueError("s() takes one variable; a kernel method such as 'svr' fits a surface")
+    if unknown:
+        raise ValueError(f"s() takes by and k, but not {examples(list(unknown))}")
+    if not (isinstance(k, Integral) and FEWEST_VALUES <= int(k) <= MOST_KNOTS):
+        raise ValueError(
+            f"k must be a whole number from {FEWEST_VALUES} to {MOST_KNOTS}; got {k!r}"
+        )
+    if np.ndim(x) != 1 or not (by is None or np.shape(by) == np.shape(x)):
+        raise ValueError("x and by must each be a single variable")
+    factor = isinstance(by, pd.Categorical)
+    if not np.isfinite(x).all():
+        return x  # for the caller, which knows the rows' labels, to refuse
+    rows: dict[str, Any] = {"": slice(None)}
+    if factor:
+        rows = {str(by.categories[code]): by.codes == code for code in np.unique(by.codes)}
+    if "splines" not in _state:
+        w = _state.pop("frequencies")
+        _state["splines"] = {
+            level: _checked_spline(x[own], w[own], int(k), f" in the level {level!r}" * factor)
+            for level, own in rows.items()
+        }
+    splines = _state["splines"]
+    if by is None:
+        return splines[""](x)
+    if not factor:
+        unit = _state.setdefault("unit", np.median(np.abs(np.unique(by))) or 1.0)
+        return splines[""](x) * (by / unit)[:, None]
+    if unseen := [level for level in rows if level not in splines]:
+        raise ValueError(f"the fit has not seen the level {examples(unseen)}")
+    columns = np.zeros((len(x), sum(len(each.knots) - 1 for each in splines.values())))
+    for block in smooth_blocks("", 0, _state):
+        if block.level in rows:
+            columns[rows[block.level], block.columns] = splines[block.level](x[rows[block.level]])
+    return columns
+
+
+def smooth_blocks(term: str, start: int, state: dict[str, Any]) -> list[Smooth]:
+    """The blocks of a term whose columns begin at `start`."""
+    blocks = []
+    for level, spline in state["splines"].items():
+        stop = start + 1 + len(spline.roughness)
+        blocks.append(Smooth(term, slice(start, stop), spline.roughness, level, spline.capped))
+        start = stop
+    return blocks
