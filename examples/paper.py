@@ -27,8 +27,8 @@ tables = [
 study.plot("lines", "summed_mse", **style).savefig(out / "mse.pdf")
 study.where(method=["MM", "New"]).plot("pmse", **style).savefig(out / "gain.pdf")
 
-for name, formula in {"longley": "TOTEMP ~ . - YEAR", "pollution": "MORT ~ ."}.items():
-    data = getattr(rr.datasets, name)()
+for name, formula in {"Longley": "TOTEMP ~ . - YEAR", "pollution": "MORT ~ ."}.items():
+    data = getattr(rr.datasets, name.lower())()
     found = rr.compare(formula, data, methods, n_draws=draws, kind="residual")
     tables.append(found.journal_table(caption=f"The {name} data", label=f"tab:{name}", **style))
 

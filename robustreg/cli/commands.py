@@ -243,6 +243,9 @@ def simulate(
     ] = None,
     measure: Annotated[str | None, _option("What to show; mse or rmse by default.", "NAME")] = None,
     checkpoint: Annotated[Path | None, _option("Keep the work here, and resume.", "FOLDER")] = None,
+    redo: Annotated[
+        list[str] | None, _option("Methods to compute afresh in the checkpoint.", "NAMES")
+    ] = None,
     seed: Seed = 0,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -254,6 +257,7 @@ def simulate(
 
     name, factors = name.lower().replace("_", "-"), _settings(settings)
     run: dict[str, Any] = {"random_state": seed, "n_jobs": jobs, "checkpoint": checkpoint}
+    run |= {"redo": _names(redo)}
     run |= {} if replications is None else {"replications": replications}
     if name in STUDIES:
         if methods:

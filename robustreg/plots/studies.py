@@ -30,7 +30,7 @@ _LABELS = {
 }
 _DASHES = ("-", "--", "-.", ":")
 _MOST_LISTED = 8
-_MOST_COLUMNS = 6
+_MOST_COLUMNS = 12
 _FEW_PANELS = 12  # more are drawn smaller, and share their axes' labels
 _INCHES_PER_LETTER = 0.08
 
@@ -93,7 +93,7 @@ def panels(
     if not len(levels.columns):
         levels = pd.DataFrame({"Scenario": [1]})
     x = x or levels.columns[-1]
-    figure, axes = _panel_grid(levels.drop(columns=x), wording)
+    figure, axes = _panel_grid(levels.drop(columns=x), levels[x].nunique(), wording)
     numeric = levels[x].dtype.kind in "if"
     places, ticks = pd.factorize(levels[x], sort=numeric, use_na_sentinel=False)
     texts = [_level(tick, wording) for tick in ticks]
@@ -137,7 +137,9 @@ def panels(
     return figure
 
 
-def _panel_grid(others: pd.DataFrame, wording: Wording) -> tuple[Figure, dict[Any, Indices]]:
+def _panel_grid(
+    others: pd.DataFrame, n_ticks: int, wording: Wording
+) -> tuple[Figure, dict[Any, Indices]]:
     """A panel for each setting of these factors, and the scenarios that belong to it.
 
     The inner factors head the columns and the outer ones label the rows, so that no title has to
@@ -164,9 +166,9 @@ def _panel_grid(others: pd.DataFrame, wording: Wording) -> tuple[Figure, dict[An
         for down, across in splits
         if len(across[1]) <= _MOST_COLUMNS and len(down[1]) * len(across[1]) <= 1.5 * len(headings)
     ]
-    if tidy:  # the squarest grid, and of equals that with the innermost factors across
+    if tidy:  # the squarest grid; of equals, a narrow one with the innermost factors across
         (row, sides), (column, tops) = min(
-            tidy[::-1], key=lambda s: max(len(s[0][1]), len(s[1][1]))
+            tidy[::-1], key=lambda s: (max(len(s[0][1]), len(s[1][1])), len(s[1][1]) > 4)
         )
         nrows, ncols = len(sides), len(tops)
     else:
@@ -174,6 +176,7 @@ def _panel_grid(others: pd.DataFrame, wording: Wording) -> tuple[Figure, dict[An
         (row, column), nrows = np.divmod(panel, ncols), math.ceil(len(headings) / ncols)
         sides, tops = [], headings
     width, height = (2.6, 2.2) if len(headings) <= _FEW_PANELS else (2.0, 1.55)
+    width = max(width, min(0.3 * n_ticks, 16 / ncols))
     titles = [_lines(parts, width, wording) for parts in tops]
     height += 0.17 * (1 + max(title.count("\n") for title in titles)) * (not sides)
     labels = [_lines(parts, 2.2, wording) for parts in sides]

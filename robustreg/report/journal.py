@@ -178,7 +178,9 @@ class JournalTable:
         for k in np.flatnonzero([True, *starts[1:]])[::-1]:
             lines.insert(len(heads) + k, "-" * cell_len(lines[0]))
         text = "\n".join(map(str.rstrip, lines))
-        return self._framed(text, _TEXT).replace("in bold", "starred")
+        return self._framed(text, _TEXT) + " Here a star stands for bold." * any(
+            entry.best for entry in self.entries.to_numpy().flat
+        )
 
     def _framed(self, table: str, markup: _Markup) -> str:
         notes = " ".join(self._text(note, markup) for note in self.notes)
@@ -274,7 +276,9 @@ class JournalTable:
                 for (text, width), end in zip(spans, ends, strict=True)
                 if text
             )
-        yield " & ".join(text for text, _ in inner) + r" \\"
+        depth, texts = len(self._stub_names), [text for text, _ in inner]
+        centred = (rf"\multicolumn{{1}}{{c}}{{{text}}}" for text in texts[depth:])
+        yield " & ".join([*texts[:depth], *centred]) + r" \\"
         yield r"\midrule"
 
     def _latex_size(self) -> tuple[str, int]:

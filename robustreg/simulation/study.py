@@ -213,7 +213,9 @@ class Study:
         grid = tabulating.lay_out(self.table, entries, self.design, rows, columns)
         fixed, shown = self.design.scenarios[0], [*grid.index.names, *grid.columns.names]
         held = [wording.setting(k, v) for k, v in fixed.items() if k not in shown]
-        errors = ", with Monte Carlo standard errors in parentheses" * bool(se)
+        errors = ", with Monte Carlo standard errors in parentheses" * bool(
+            se and self.replications > 1
+        )
         note = f"{plots.label(name, wording)} over {self._depth()} replications{errors}"
         notes.insert(0, f"{note}; {', '.join(held)}." if held else f"{note}.")
         return JournalTable(grid, se, caption, label, notes, wording)

@@ -94,6 +94,12 @@ def test_simulate_a_design(run):
     assert pd.read_csv("out.csv").mse.tolist() == approx(study.table.mse.tolist())
 
 
+def test_simulate_can_redo_a_method(run):
+    call = "simulate", "collinear", "-m", "ols,m", "-r", "2", "--checkpoint", "run"
+    assert run(*call)[0] == run(*call, "--redo", "m")[0] == 0
+    assert rr.load_study("run", replaced=True).methods == ["ols", "m", "m (before redo 1)"]
+
+
 def test_simulate_a_study(run):
     levels = {"n": 50, "p": 5, "rho": 0.9, "contamination": 0.15}
     options = [f"--set={name}={value}" for name, value in levels.items()]

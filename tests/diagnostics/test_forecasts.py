@@ -71,6 +71,8 @@ def test_the_table_for_a_paper_has_the_bootstrap_errors(kind):
     se = rr.fit(formula, data, "ols").bootstrap(30, kind=kind, random_state=0).se
     assert_allclose(found.standard_errors.loc["ols"], se)
     entries = found.journal_table().entries
-    assert_allclose([float(entry.se) for entry in entries["ols"][:4]], se, rtol=2e-3)
-    assert_allclose(entries[:4].map(lambda e: float(e.value)).T, found.coefficients, rtol=2e-3)
+    for term, entry in entries["ols"][:4].items():
+        decimals = len(entry.value.partition(".")[2])
+        assert float(entry.value) == round(found.coefficients.loc["ols", term], decimals) != 0
+        assert float(entry.se) == round(se[term], decimals) != 0
     assert entries.loc["MSEBE", found.scores["MSEBE"].idxmin()].best

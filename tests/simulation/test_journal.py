@@ -72,7 +72,7 @@ def test_text_stays_text_unless_maths_is_asked_for(study):
     assert r"\input" not in latex and r"\beta" not in latex and r"\$k\_\{HKB\}\$" in latex
     assert "<b> 5%" not in table.to_html() and "<i>" not in table.to_html()
     maths = study.journal_table(caption=r"$\beta$ & 5%", math=True).to_latex()
-    assert r"\caption{$\beta$ \& 5\%}" in maths and "& $k_{HKB}$ &" in maths
+    assert r"\caption{$\beta$ \& 5\%}" in maths and "{c}{$k_{HKB}$}" in maths
 
 
 def test_failures_are_marked_and_extreme_values_stay_visible():
