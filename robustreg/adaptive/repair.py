@@ -18,18 +18,21 @@ from robustreg.data.model import ModelData
 from robustreg.data.variables import Variables
 from robustreg.fits import Fit, Fitter
 from robustreg.numerics.arrays import Array, Indices, Mask
-from robustreg.numerics.linalg import column_variances, spectrum
+from robustreg.numerics.linalg import column_variances, spectrum, svd
+from robustreg.numerics.span import Span
 from robustreg.numerics.weighted import MAD_TO_SD, mad, median, scale_about_median
 from robustreg.robust.cells import CellModel, fit_cell_model
 from robustreg.robust.cells_margins import FAR, SUSPECT, deserves_a_look, log_t
 from robustreg.robust.cells_tails import Candidates, Tails, response_ratios
 
 FEWEST_ROWS = 15  # that can show a cell to be wrong
-GROSS, MILD = np.log(5), np.log(100)  # the log Bayes factors from which errors are repaired
+# Log Bayes factors. Several gross errors need clear evidence; a lone one, or mild ones, decisive.
+CLEAR, DECISIVE = np.log(5), np.log(100)
 RELATED = 0.25  # the share of a column's variance that the others must explain, to mend it alone
 UNEXPLAINED = 4.0  # SDs; a response this far from both readings of a cell belongs to a bad row
 LEAST_NOISE = 1e-6  # of the response's spread, which keeps an exact fit's ratios finite
 LEAST_PRECISION = 1e-4
+SLIGHT = 0.2  # SDs
 
 
 def fit_cells(data: ModelData, fit_rows: Fitter, repair: bool = True, impute: bool = False) -> Fit:
@@ -146,14 +149,15 @@ def _fit_repaired(problem: _Problem, mender: Mender, row_wise: Fit | None) -> Fi
     recorded = (~np.isnan(table[counted])).sum(axis=0) * (model.margins.trusted < np.inf)
     weigh = partial(Tails.of, found, counted[found.rows], recorded)
     tails = weigh(responses)
-    against = _loss_to(row_wise, problem, pilot) if row_wise else 0.0
-    # Mild errors look just like a real tail, so only the response can vouch for them.
-    if tails.gross - against < GROSS and (
-        tails.evidence - against < MILD or tails.evidence - weigh().evidence < MILD
-    ):
-        return None
     bad = tails.errors(found, responses) & (data.frequencies[found.rows] > 0)
     if _rows_suffice(model, found.columns[bad]):
+        return None
+    against = _loss_to(row_wise, problem, pilot) if row_wise else 0.0
+    lone = np.count_nonzero(bad & counted[found.rows]) < 2
+    gross = tails.gross - against > (DECISIVE if lone else CLEAR)
+    # Mild errors look just like a real tail, so the response must vouch for them.
+    mild = tails.evidence - against > DECISIVE
+    if not (gross or (mild and tails.evidence - weigh().evidence > DECISIVE)):
         return None
     mended = mender.mend(data.X, variables, found, bad)
     return _fit_mended(problem, replace(mender, tails=tails), mended, pilot)
@@ -208,8 +212,31 @@ def _fit_mended(problem: _Problem, mender: Mender, mended: Mended, pilot: _Pilot
     data, added = problem.data, mender.added_variance(mended, pilot.coef)
     precision = np.maximum(pilot.noise / (pilot.noise + added), LEAST_PRECISION)
     weights = precision if data.weights is None else precision * data.weights
+    mended = replace(mended, X=_with_exact_relations(mended, data.frequencies))
     fit = problem.fit_rows(replace(data, X=mended.X, weights=weights))
     assert fit.coef is not None
     fit.cells = mender.report(mended, problem.variables, fit.coef)
     fit.check = partial(mender.check, fit.coef)
     return fit
+
+
+def _with_exact_relations(mended: Mended, frequencies: Array) -> Array:
+    """X with the mended rows put back on any linear relation that the others obey exactly.
+
+    Expected values miss such a relation slightly, and would seem to tell its columns apart.
+    """
+    X, whole = mended.X, frequencies > 0
+    whole[rows := np.unique(mended.cells.rows)] = False
+    if np.count_nonzero(whole) < 2 * X.shape[1]:
+        return X
+    span = Span(X[whole], frequencies[whole])
+    if span.full:
+        return X
+    Z = (X[rows] - span.centre) / span.spread
+    Z -= Z @ span.axes @ span.axes.T
+    directions = svd(Z)[2]
+    misses = Z @ directions.T
+    slight = np.abs(misses).max(axis=0) < SLIGHT  # or else it is, say, a level of mended rows
+    X = X.copy()
+    X[rows] -= misses[:, slight] @ directions[slight] * span.spread
+    return X

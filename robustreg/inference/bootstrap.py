@@ -31,7 +31,7 @@ _RULES = {
     "retune": BOOLEAN,
 }
 
-_UNSHRUNK = AdaptiveRegressor(shrink=False).fitter()
+_UNSHRUNK = AdaptiveRegressor(shrink=False, cells=False).fitter()
 Scheme = Callable[[int, np.random.Generator], ModelData]
 
 

@@ -31,7 +31,7 @@ ROWS_PER_COLUMN = 3  # that a covariance needs
 SUSPECT = 3.5  # SDs
 GLANCE_ROWS = 2000
 # Among very many columns, some have their spread badly misjudged, and a few look skewed by chance.
-WIDE_DF, STRAY_SKEWS = 10, 0.03
+WIDE, WIDE_DF, STRAY_SKEWS = 50, 10, 0.03
 SLACK = 2.0  # times as many outlying cells as normal data have are not worth a look
 CHANCE = 0.005  # of normal data showing as many suspects, below which they get a closer look
 
@@ -209,7 +209,7 @@ def deserves_a_look(table: Array, y: Array, row_weights: Array) -> bool:
         return False
     # For each suspect, the chance of as many cells so far out. Spreads from octiles are noisy.
     sizes = np.sort(-np.concatenate(found))
-    df = len(sample) / 2 if glance.tall else min(len(sample) / 4, WIDE_DF)
+    df = len(sample) / 2 if glance.tall or table.shape[1] < WIDE else min(len(sample) / 4, WIDE_DF)
     expected = SLACK * table.size * 2 * special.stdtr(df, sizes)
     if not (special.gammainc(np.arange(1, len(sizes) + 1), expected) < CHANCE).any():
         return False

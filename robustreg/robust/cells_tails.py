@@ -19,7 +19,7 @@ from robustreg.robust.cells import Aside, CellModel
 from robustreg.robust.cells_margins import FAR, SUSPECT, log_t
 
 CUTOFF = 2.5  # on |z|; cells within it are only counted
-RATES = np.array([1e-4, 0.003, 0.01, 0.03, 0.08])  # the first stands for none
+RATES = np.array([0.0, 0.001, 0.01, 0.03, 0.08])
 OWN_RATE = 0.1  # the chance that a column does not share the others' rate
 # An error's size in SDs of its column has Burr's distribution: P(size > x) = (1 + (x / m)^4)^-k.
 # Errors are gross, vast, of mixed sizes, or as mild as another row's value. Each kind has its m and

@@ -57,9 +57,17 @@ class _Contender:
         kind = type(self.method.model), getattr(self.method.model, "kernel", None)
         if self.ours and kind not in _warmed_up:
             _warmed_up.add(kind)
-            X, y = draw.X[:_WARM_UP_ROWS], draw.y[:_WARM_UP_ROWS]
+            rows = ModelData.of(draw.X[:_WARM_UP_ROWS], draw.y[:_WARM_UP_ROWS])
             with suppress(Exception):  # a fault that matters recurs in the real fit
-                self.fitter(ModelData.of(X, y))
+                self.fitter(self.usable(rows))
+
+    def usable(self, data: ModelData) -> ModelData:
+        """A method that does not impute gets the complete rows."""
+        if self.method.imputes or not np.isnan(data.X).any():
+            return data
+        if np.count_nonzero(complete := ~np.isnan(data.X).any(axis=1)) < 2:
+            raise ValueError("Fewer than 2 rows are complete, and the method does not impute.")
+        return data.take(complete)
 
     def run(self, draw: Draw, data: ModelData, replication: int) -> tuple[Fit, float, str]:
         """The fit, its duration, and the first warning that it gave."""
@@ -107,6 +115,7 @@ class _Sheet:
     ) -> None:
         measures = self.chunk.measures
         try:
+            data = contender.usable(data)
             fit, self.seconds[row], self.message[row] = contender.run(draw, data, replication)
             if draw.X_test is not None and draw.y_test is not None:
                 self.numbers["rmse"][row] = _rmse(fit.predict(draw.X_test) - draw.y_test)
