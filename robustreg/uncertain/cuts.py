@@ -1,5 +1,7 @@
 """One warm HiGHS linear program that approximates the feasible planes from outside."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import highspy
@@ -29,6 +31,18 @@ _RESCUES: list[dict[str, Any]] = [
     {"presolve": "on", "simplex_scale_strategy": 2, "primal_feasibility_tolerance": 1e-9},
     {"solver": "ipm", "primal_feasibility_tolerance": 1e-8, "dual_feasibility_tolerance": 1e-8},
 ]
+
+
+@contextmanager
+def releasing_threads() -> Iterator[None]:
+    """End HiGHS's pool of threads afterwards.
+
+    The first run fixes the pool's size, and any later run that asks for another size fails.
+    """
+    try:
+        yield
+    finally:
+        highspy.Highs.resetGlobalScheduler(True)
 
 
 def largest(values: Array, count: int, above: float) -> Indices:

@@ -23,6 +23,7 @@ INSTALL = (
 )
 try:
     import pyomo.environ as pyo
+    from pyomo.common.errors import InfeasibleConstraintException
 except ImportError as error:
     raise ImportError(INSTALL) from error
 
@@ -181,13 +182,49 @@ def _starts(model: Any, narrowest: tuple[Array, float], count: int) -> list[tupl
     return [model._start, *(problem.line(z, d) for z, d in chosen)]
 
 
+def _check_continuous(model: Any) -> None:
+    """Ipopt would take discrete variables for continuous ones, without a word."""
+    free = [v for v in model.component_data_objects(pyo.Var) if not v.fixed]
+    discrete = [v for v in free if not v.is_continuous()]
+    for part in [*discrete, *model.component_data_objects(pyo.SOSConstraint, active=True)]:
+        raise ValueError(
+            f"Ipopt solves continuous problems only, but {part.name} is discrete. Fix its value "
+            "and fit once for each choice, or give the model to a mixed-integer solver."
+        )
+
+
+def _breach(model: Any) -> str | None:
+    """The first of the user's constraints, bounds and domains that the present point breaks."""
+    own = (model.links, model.losses, model.tube)  # `_measure` checks those on all rows
+    limits = [
+        (c.name, pyo.value(c.body, exception=False), c.lb, c.ub)
+        for c in model.component_data_objects(pyo.Constraint, active=True)
+        if not any(c.parent_component() is each for each in own)
+    ]
+    for v in model.component_data_objects(pyo.Var):
+        if v.value is not None:
+            if not v.is_continuous() and v.value not in v.domain:
+                return f"{v.name} is {v.value:.6g}, outside its domain"
+            limits.append((v.name, v.value, v.lb, v.ub))
+    for name, value, lower, upper in limits:
+        if value is None:
+            return f"{name} cannot be evaluated"
+        for sign, limit in ((-1, lower), (1, upper)):
+            if limit is not None and sign * (value - limit) > 10 * TOLERANCE * max(abs(limit), 1):
+                return f"{name} is {value:.6g}, past its limit of {limit:.6g}"
+    return None
+
+
 def _descend(model: Any, solver: Any, barrier: str) -> tuple[float, bool, Array, float] | str:
     """Objective, convergence and plane from the model's present point; or why there is none."""
     problem = model._problem
     for _ in range(MAX_REFINEMENTS):
-        results = solver.solve(
-            model, options=OPTIONS | {"mu_strategy": barrier}, load_solutions=False
-        )
+        try:
+            results = solver.solve(
+                model, options=OPTIONS | {"mu_strategy": barrier}, load_solutions=False
+            )
+        except InfeasibleConstraintException as error:  # seen while Pyomo writes the problem
+            return str(error).rstrip(".")
         outcome = str(results.solver.termination_condition)
         if outcome not in ("optimal", "maxIterations"):
             return outcome
@@ -209,12 +246,15 @@ def _descend(model: Any, solver: Any, barrier: str) -> tuple[float, bool, Array,
         _set_point(model, w, b)
     if excess.max() > 100 * TOLERANCE:
         return "outside the tube"
+    if breach := _breach(model):
+        return breach
     norm = np.sqrt(1 + w @ w) if problem.orthogonal else 1.0
     return loss.max() / norm, outcome == "optimal" and missed.max() <= 100 * TOLERANCE, w, b
 
 
 def solve(model: Any, narrowest: tuple[Array, float], n_starts: int) -> Solution:
     """The best plane over the starts. The model is left at that plane."""
+    _check_continuous(model)
     solver, problem = pyo.SolverFactory("ipopt", executable=executable()), model._problem
     runs, barriers = [], ["adaptive", "monotone"]
     if len(model._members) > ADAPTIVE_ROWS:
@@ -229,7 +269,8 @@ def solve(model: Any, narrowest: tuple[Array, float], n_starts: int) -> Solution
     if not found:
         raise ValueError(
             f"Ipopt found no feasible plane ({runs[0][0]}). Check any constraints added to the "
-            "model, or use solver='native'."
+            "model, or use solver='native'. They must be smooth: for abs(w), add a variable t "
+            "with t >= w and t >= -w."
         )
     _, converged, w, b, state = min(found, key=lambda run: run[0] * (1 - 1e-7 * run[1]))
     for variable, value in state:

@@ -15,7 +15,7 @@ from robustreg.estimators.parameters import BOOLEAN, COUNT, NON_NEGATIVE, NONE, 
 from robustreg.fits import Fit, MinMax
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.uncertain.base import IntervalRegressor, Sample
-from robustreg.uncertain.cuts import Program
+from robustreg.uncertain.cuts import Program, releasing_threads
 from robustreg.uncertain.native import narrowest_tube, solve_native
 from robustreg.uncertain.problem import Problem, Solution
 
@@ -162,6 +162,7 @@ class UncertainSVR(IntervalRegressor):
             problem.epsilon = max(self.epsilon, least + 2e-9 * (least + problem.unit))
         return _Setup(sample, kept, problem, least, (z, d)), program
 
+    @releasing_threads()
     def _solve(self, sample: Sample) -> Fit:
         if self.solver == "ipopt":
             from robustreg.uncertain import ipopt
@@ -192,10 +193,11 @@ class UncertainSVR(IntervalRegressor):
         if self.epsilon is not None and not problem.exact:
             binding = np.maximum(*problem.rows.reach(c, v)) >= self.epsilon * (1 - ACTIVE)
         active = np.zeros(len(kept), dtype=bool)
-        active[kept] = binding | (loss >= loss.max() * (1 - ACTIVE)) | problem.exact
+        exact = problem.exact and solution.line is None  # a user's constraints may bar that plane
+        active[kept] = binding | (loss >= loss.max() * (1 - ACTIVE)) | exact
         norm = np.linalg.norm(v) if problem.orthogonal else 1.0
         fit = Fit(coef, intercept, solution.n_iter, bool(solution.converged))
-        fit.objective = 0.0 if problem.exact else float(loss.max() / norm)
+        fit.objective = 0.0 if exact else float(loss.max() / norm)
         epsilon, screened = (
             (float(setup.epsilon_min), bool(binding.any())),
             ~kept & (setup.sample.w > 0),
@@ -238,17 +240,22 @@ class UncertainSVR(IntervalRegressor):
                 f"A Pyomo model takes at most {MAX_PYOMO_ROWS:,} rows. Set max_rows={IPOPT_ROWS}: "
                 "fit_pyomo adds the others that matter, and reaches the same answer."
             )
-        setup = self._set_up(sample)[0]
+        with releasing_threads():
+            setup = self._set_up(sample)[0]
         model = ipopt.build(setup.problem, sample.table.names[:-1], max_rows)
         model._setup = setup
         return model
 
     def fit_pyomo(self, model: Any) -> Self:
-        """Solve a model from `pyomo_model` with Ipopt, and take its answer as the fit."""
+        """Solve a model from `pyomo_model` with Ipopt, and take its answer as the fit.
+
+        Variables must be continuous or fixed. A plane that breaks any constraint or bound is an
+        error.
+        """
         from robustreg.uncertain import ipopt
 
-        self.sample_ = model._setup.sample
         solution = ipopt.solve(model, model._setup.narrowest, self.n_starts)
+        self.sample_ = model._setup.sample
         return self.adopt(self._report(model._setup, solution))
 
     def sweep(self, X: Any, y: Any, alpha: Any = None, epsilon: Any = None) -> pd.DataFrame:
