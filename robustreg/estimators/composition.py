@@ -1,7 +1,8 @@
 """A model as features x loss. Scaling, tuning and fitting are written once for all of them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
 from numbers import Integral
@@ -149,8 +150,7 @@ class _Plan:
     """The array-level fit of a `Composed` estimator, with all that does not depend on the data."""
 
     def __init__(self, model: Composed) -> None:
-        settings = {each.name: getattr(model, each.name) for each in fields(model)}
-        self.model = type(model)(**settings)  # safe from later set_params
+        self.model = copy(model)  # safe from later set_params
         self.ranges = model._ranges()
         self.cv = model.cv
         if isinstance(self.cv, Iterator):  # splits that can be read only once

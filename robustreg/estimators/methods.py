@@ -1,11 +1,13 @@
 """One form for everything that users may pass as a method: a name, an estimator or a function."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
@@ -18,8 +20,8 @@ from robustreg.estimators.classical.m_estimates import Huber
 from robustreg.estimators.least_squares import OLS
 from robustreg.estimators.parameters import check_values, one_of
 from robustreg.fits import Fit, Fitter
-from robustreg.numerics.arrays import Array
-from robustreg.report.wording import suggestion
+from robustreg.numerics.arrays import Array, Indices
+from robustreg.report.wording import examples, suggestion
 
 _BASELINES = {"ols": OLS, "huber": Huber, "lasso": Lasso}
 _CLASSES = {
@@ -61,7 +63,7 @@ class Method:
                 f"The method {self.name!r} cannot impute; only the default method, 'adaptive', "
                 "can. Use that, or missing='drop'."
             )
-        return Method(self.name, clone(self.model).set_params(missing="impute"))
+        return self._with(missing="impute")
 
     def check(self, data: ModelData) -> None:
         """Refuse a model that the method cannot fit as it is written."""
@@ -73,16 +75,20 @@ class Method:
 
     def frozen(self, fit: Fit) -> "Method":
         """This method with its tuning parameters fixed at the values that `fit` chose."""
-        if not fit.params:
-            return self
-        return Method(self.name, clone(self.model).set_params(**fit.params))
+        return self._with(**fit.params) if fit.params else self
 
     def trusting(self, fit: Fit) -> "Method":
         """This method without any screening of rows. If `fit` repaired cells, it still does."""
         if not hasattr(self.model, "screen"):
             return self
         repairs = {"cells": True} if fit.cells and not np.isnan(fit.cells.z).all() else {}
-        return Method(self.name, clone(self.model).set_params(screen=False, **repairs))
+        return self._with(screen=False, **repairs)
+
+    def _with(self, **settings: Any) -> "Method":
+        """Unlike `set_params`, this reaches settings that a subclass's `__init__` does not list."""
+        model = copy(self.model)
+        vars(model).update(settings)
+        return Method(self.name, model)
 
 
 def resolve(method: Any, /, **parameters: Any) -> Method:
@@ -165,23 +171,72 @@ def _fit_foreign(estimator: Any, data: ModelData) -> Fit:
     X, y, w = data.X, data.y, data.mass
     model, rows, options = clone(estimator, safe=False), np.flatnonzero(w), {}
     if (w[rows] != 1).any():
-        if has_fit_parameter(model, "sample_weight"):
-            options["sample_weight"] = w[rows]
-        else:
-            rows = repeated_rows(w)
-    X = X[rows]
+        # Repeated rows reach every step of a pipeline, so whole numbers go that way.
+        direct = has_fit_parameter(model, "sample_weight") or (w % 1).any()
+        options = dict.fromkeys(_weight_keywords(model) if direct else [], w[rows])
+        rows = rows if options else repeated_rows(w)
+    X, y, names = X[rows], y[rows], _names_if_selected(model, data)
+    if data.groups is not None:
+        _split_by_groups(model, X, y, data.groups[rows])
     centre, step = X.mean(axis=0), X.std(axis=0)
     sample = X[:: max(len(X) // 50, 1)].copy()
-    model.fit(X, y[rows], **options)
-    curved = Fit(None, 0.0, curve=partial(_predict_flat, model))
+    model.fit(_labelled(X, names), y, **options)
+    curved = Fit(None, 0.0, curve=partial(_predict_flat, model, names))
     try:
         return _as_plane(curved, sample, centre, np.where(step > 0, step, 1.0)) or curved
     except ValueError:  # it refuses rows unlike the training data, so it is no plane
         return curved
 
 
-def _predict_flat(model: Any, X: Array) -> Array:
-    return np.array(model.predict(X), dtype=np.float64).ravel()
+def _weight_keywords(model: Any) -> list[str]:
+    """The keywords of `fit` that carry weights to the regressor, and to any steps before it."""
+    if has_fit_parameter(model, "sample_weight"):
+        return ["sample_weight"]
+    if hasattr(model, "steps"):
+        steps = [(name, step) for name, step in model.steps if hasattr(step, "fit")]
+        keys = [[f"{name}__{key}" for key in _weight_keywords(step)] for name, step in steps]
+        return sum(keys, []) if keys and keys[-1] else []
+    # A search, or a regressor of a transformed response, passes its keywords on.
+    if hasattr(model, "refit") and hasattr(model, "estimator"):
+        return _weight_keywords(model.estimator)
+    inner = getattr(model, "regressor", None)
+    return [] if inner is None else _weight_keywords(inner)
+
+
+def _split_by_groups(model: Any, X: Array, y: Array, groups: Indices) -> None:
+    """Replace a splitter such as GroupKFold by its splits, as few estimators take `groups`."""
+    cv = getattr(model, "cv", None)
+    if cv is not None and hasattr(cv, "get_metadata_routing"):
+        if cv.get_metadata_routing().consumes("split", ["groups"]):
+            model.cv = list(cv.split(X, y, groups))
+    elif cv is None:
+        steps = [step for _, step in getattr(model, "steps", [])]
+        for part in [*steps, model.regressor] if hasattr(model, "regressor") else steps:
+            _split_by_groups(part, X, y, groups)
+
+
+def _names_if_selected(model: Any, data: ModelData) -> list[str] | None:
+    """The names of X's columns, if a ColumnTransformer picks any by name. Arrays are faster."""
+    parts = model.get_params().values() if hasattr(model, "get_params") else []
+    picks = [pick for part in parts for *_, pick in getattr(part, "transformers", [])]
+    named = [name for pick in picks for name in np.ravel(pick).tolist() if isinstance(name, str)]
+    build = data.variables and data.variables.build
+    if not (build and (named or any(map(callable, picks)))):
+        return None
+    if unknown := [name for name in named if name not in build.coding.names]:
+        raise ValueError(
+            f"The method selects {examples(unknown)}, but it gets the formula's columns, with "
+            f"factors already coded: {examples(build.coding.names, 10)}."
+        )
+    return build.coding.names
+
+
+def _labelled(X: Array, names: list[str] | None) -> Any:
+    return X if names is None else pd.DataFrame(X, columns=names)
+
+
+def _predict_flat(model: Any, names: list[str] | None, X: Array) -> Array:
+    return np.array(model.predict(_labelled(X, names)), dtype=np.float64).ravel()
 
 
 def _as_plane(fit: Fit, sample: Array, centre: Array, step: Array) -> Fit | None:
