@@ -17,10 +17,41 @@ _EMPTY = partial(np.empty, (0, 0))
 
 @dataclass(slots=True)
 class RowWeights:
-    """A method's own robustness `weights`, from 0 to 1, and its flags, in the caller's order."""
+    """A method's own robustness `weights`, from 0 to 1, and its flags, in the caller's order.
+
+    Each row counts in the fit by its robustness weight times its `precision`, if there is one.
+    """
 
     weights: Array
     outliers: Mask
+    precision: Array | None = None
+
+
+@dataclass(slots=True)
+class ErrorModel:
+    """What the default fit found out about its errors.
+
+    A row is flagged when its studentised held-out error, in `scores`, exceeds `cutoff` in size.
+    That is Bonferroni's limit on `df` degrees of freedom, times `lowered` if a clump adjoins the
+    bulk. A longer tail's scores were divided by `stretch`, whose sign gives its side.
+
+    The errors' SD follows `driver` (a column of X, or -1 for the fit), may differ `by_level`, and
+    falls as the relative weight to half of `weight_power`. The precision weights allow for `heavy`
+    tails too, and count with the exponent `power`. The intercept is `shift` above that of weighted
+    least squares.
+    """
+
+    scores: Array
+    cutoff: float
+    df: float
+    lowered: float
+    stretch: float
+    driver: int | None
+    by_level: bool
+    weight_power: float | None
+    heavy: bool
+    power: float
+    shift: float
 
 
 @dataclass(slots=True)
@@ -146,6 +177,8 @@ class Fit:
         For a method with its own errors, a function that gives them; and the fit that is tested.
     effects, span
         The effects of each absorbed factor's levels, of mean 0; the final weighted design.
+    inclusion
+        A function that gives each slope's probability of not being 0.
     half_width, ranges
         Half the gap between a twin's bounds; the regression of intervals' half-widths.
     lower, upper, recorded
@@ -168,6 +201,8 @@ class Fit:
     objective_history: Array | None = None
     cv_results: dict[str, Array] | None = None
     rows: RowWeights | None = None
+    noise: ErrorModel | None = None
+    inclusion: Callable[[], Array] | None = None
     reduction: Reduction | None = None
     kernel: KernelRank | None = None
     relevance: Array | None = None
@@ -221,6 +256,8 @@ class Fit:
         for part in (self.rows, self.reduction, self.kernel, self.minmax):
             if part is not None:
                 found |= {name: getattr(part, name) for name in part.__slots__}
+        if self.rows and self.rows.precision is None:
+            del found["precision"]
         if self.ranges:
             found |= {"range_coef": self.ranges.coef, "range_intercept": self.ranges.intercept}
         return found | (self.recorded or {})

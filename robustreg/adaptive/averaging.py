@@ -184,8 +184,8 @@ class ModelAverage:
         slopes, used = fit.axes @ (factors * z / fit.lengths), factors.sum()
         self._along = noise * (factors + spread * z * z / variance)
         self._beyond = noise[-1] * factors[-1] / max(1 - factors[-1], 0.01)
-        if rank > 1 and self._n > 3:
-            self._sparse = sparse = self.sparse(min(c.SWEEPS[0] + 2 * len(slopes), c.SWEEPS[1]))
+        if rank > 2 and self._n > 3:
+            self._sparse = sparse = self.sparse(min(c.SWEEPS[0] + 2 * rank, c.SWEEPS[1]))
             if self.df >= 2:  # columns that are exact combinations of others share out an effect
                 sparse.mean = fit.axes @ (sparse.mean @ fit.axes)
             rival = sparse.evidence + log(c.ODDS[-1])

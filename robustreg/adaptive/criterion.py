@@ -42,12 +42,19 @@ class Split:
 
 @jit
 def _explain(
-    z: Array, unit: Array, u: Array, costs: Array, size: float, clump: tuple[float, float], a: float
+    z: Array,
+    unit: Array,
+    u: Array,
+    costs: Array,
+    size: float,
+    clump: tuple[float, float],
+    prior: tuple[float, float],
 ) -> tuple[float, Indices, Array]:
     """Give each dropped row of a stratum to the kind that explains it best.
 
     `costs` holds minus each row's log density under each kind. The clump's are filled in here, from
     the residuals `z` and its centre and starting width; a width of 0 means that there is none.
+    `prior` holds Dirichlet's parameters, for the bulk and for each other kind.
     Returns minus the log probability of the rows and their kinds, the kinds, and their counts.
     """
     kinds, counts, shares = np.zeros(len(z), np.intp), np.zeros(4), np.zeros(4)
@@ -71,7 +78,9 @@ def _explain(
             cost += u[i] * costs[i, best]
             squares += u[i] * square * (best == _CLUMP)
         variance = squares / (counts[_CLUMP] + 1)
-    cost += lgamma(size + 1 + 3 * a) - lgamma(1 + 3 * a) - lgamma(counts[_TAIL] + 1)
+    bulk, a = prior
+    cost += lgamma(size + bulk + 3 * a) - lgamma(bulk + 3 * a)
+    cost -= lgamma(counts[_TAIL] + bulk) - lgamma(bulk)
     for kind in range(1, 4):
         cost -= lgamma(counts[kind] + a) - lgamma(a)
     return cost, kinds, counts
@@ -85,11 +94,12 @@ def _stratum(
     The counts are of all outliers, and of the loose ones: neither far nor in a narrow clump. A far
     stratum has a `credit` for a tight clump.
     """
-    least, kinds, counts = _explain(z, unit, u, costs, size, (0.0, 0.0), c.KIND_PRIOR)
+    prior = 1.0 if credit is None else c.FAR_PRIOR, c.KIND_PRIOR
+    least, kinds, counts = _explain(z, unit, u, costs, size, (0.0, 0.0), prior)
     tight = narrow = False
     if len(z) > 1 and abs(centre := select(z / unit, u, 0.5)) > c.CUT:
         width = max(MAD_TO_SD * select(np.abs(z - centre * unit), u, 0.5), 1.0)
-        clumped = _explain(z, unit, u, costs, size, (centre, width), c.KIND_PRIOR)
+        clumped = _explain(z, unit, u, costs, size, (centre, width), prior)
         cost, members = clumped[0], clumped[2][_CLUMP]
         apart = abs(centre) > c.TIGHT * width and members >= 3
         if credit and apart:
@@ -185,10 +195,13 @@ class Criterion:
             spread = max(sqrt(split.kept @ y**2 / (total - lost)), scale)
             student = log(8 / 3 * spread / scale) + 2.5 * np.log1p((y[out] / spread) ** 2 / 4)
             costs[:, _UNRELATED] = np.where(inside, student, np.inf)
-            # Being far counts against rows only if the others miss them too.
-            missed = (select(errors[inside], u[inside], 0.5) > c.MISSED) / self.dependence
-            credit = missed * c.FAR_CREDIT * min((total - lost) / c.FEW_ROWS, 1)
-            cost = c.FAR_CHARGE - missed * min(max(log(gap / c.GAP), 0), c.FAR_CREDIT)
+            # Being far counts against rows only if the others miss them too. Behind a wide gap,
+            # the leverage of several rows is no excuse.
+            missed = select(errors[inside], u[inside], 0.5) > c.MISSED
+            credit = missed * c.FAR_CREDIT * min((total - lost) / c.FEW_ROWS, 1) / self.dependence
+            cost = c.FAR_CHARGE
+            if gap > c.GAP and (missed or u @ (inside & (np.abs(z) > c.WIDE_CUT)) >= 3):
+                cost -= min(log(gap / c.GAP), c.FAR_CREDIT) / self.dependence
             counts, members = np.zeros(2), np.zeros(len(out), dtype=bool)
             for part, mass, due in ((~inside, total - size, None), (inside, size, credit)):
                 arrays = z[part], unit[part], u[part], costs[part]

@@ -123,9 +123,10 @@ def _bar_codes(criterion: Criterion, coded: Mask, y: Array) -> None:
 def _propose_without_far(criterion: Criterion) -> None:
     """Far rows can bend the plane to themselves, so they are barred: all, or those that miss."""
     D, best = criterion.D, criterion.best()
-    for far, _ in criterion.far:
+    for far, gap in criterion.far:
+        judged = gap < c.GAP  # a lone row's held-out error has judged it already
         rest = (best.kept > 0) & ~far
-        if not best.kept[far].any() or np.count_nonzero(rest) < max(len(D) / 3, 5):
+        if np.count_nonzero(best.kept[far]) <= judged or rest.sum() < max(len(D) / 3, 5):
             continue
         near = criterion.settled(rest, barred=far)
         missed = far & (np.abs(D[:, -1] - D[:, :-1] @ near.theta) > c.WIDE_CUT * near.scale)
@@ -205,12 +206,15 @@ def _judge_again(layout: Layout, criterion: Criterion) -> Split:
 
     Whether they fit at a plausible price depends on the prior, and ridge is only one.
     """
-    if not criterion.far:
+    if not criterion.far or np.count_nonzero(far := criterion.far[-1][0]) < 3:
         return criterion.best()
-    far, sides = criterion.far[-1][0], {}
+    sides = {}
     for split in sorted(criterion.found.values(), key=lambda split: -split.cost):
         sides[bool(split.kept @ far < criterion.w @ far / 2)] = split
     if len(sides) < 2 or abs(sides[True].cost - sides[False].cost) > c.CLOSE:
+        return criterion.best()
+    without = sides[True]
+    if is_tall(layout) and np.median(np.abs(without.errors[far])) < c.MISSED * without.scale / 2:
         return criterion.best()
     D = layout.D * criterion.unit[:, None]
     for split in sides.values():

@@ -100,7 +100,8 @@ def _sample(
                 inside[j] = state < enters * _MODULUS
                 if sweep >= burn:
                     inclusion[j] += enters
-                    entropy -= np.log(enters if inside[j] else 1 - enters)
+                    chance = enters if inside[j] else 1 - enters
+                    entropy += 1 - chance if chance > 0.99 else -np.log(chance)
             if (inside[j] > 0) == (pivot > 0):
                 if owners[j % slots] != j + 1:
                     np.dot(columns, columns[j], gram[j % slots])

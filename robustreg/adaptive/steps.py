@@ -107,7 +107,7 @@ def _judge(layout: Layout, found: Found, noisy: bool) -> tuple[Judged, ModelAver
     u, plain = best.kept * ~grouped, free_penalty(layout, D.shape[1])
     # The ridge fit is the sharper judge of what the criterion dropped, unless rows abound.
     dropped = (best.kept == 0) & ~grouped & (n < c.AMPLE_ROWS * D.shape[1])
-    for _ in range(4):
+    for step in range(4):
         if tall:
             z, errors, scale, df = _studentised(D, u, plain, floor)
             if dropped.any():
@@ -124,10 +124,12 @@ def _judge(layout: Layout, found: Found, noisy: bool) -> tuple[Judged, ModelAver
             size = np.maximum(np.abs(scores), (1 + c.RAMP) * law.cutoff)
             scores = np.where(grouped, np.copysign(size, scores), scores)
         robustness = law.robustness(scores) * ~grouped
+        if not (tall or step) and law.skew:  # outliers that bend a flexible fit look like a tail
+            robustness *= np.abs(z) < c.CUT * (1 - c.RAMP)
         if w @ robustness < w.sum() / 2:  # the majority is what a fit describes
             robustness = np.maximum(robustness, best.kept > 0)
         change, u = np.abs(w * robustness - u).sum(), w * robustness
-        if change < (0.3 if tall else 1) + n / 1000:
+        if change < (0.3 if tall else 1) + n / 1000 and (tall or step or not law.skew):
             break
     judged = Judged(errors, scores, robustness, grouped, law, scale, max(df - 1, 1.0))
     return judged, None if change else average

@@ -28,6 +28,8 @@ def _fit_rows(data: ModelData, shrink: bool, screen: bool) -> Fit:
 def _fit(data: ModelData, shrink: bool, screen: bool, cells: bool, impute: bool) -> Fit:
     if data.smooths and impute:
         raise ValueError("missing='impute' does not combine with s(); ns(x, 4) does.")
+    if data.smooths and not data.intercept:
+        raise ValueError("A model with s() needs its intercept, since each curve is centred at 0.")
     if data.smooths:
         return fit_smooths(data, shrink, screen)
     return fit_cells(data, partial(_fit_rows, shrink=shrink, screen=screen), cells, impute)
@@ -42,8 +44,8 @@ class AdaptiveRegressor(Regressor):
 
     It finds the rows that follow the majority's plane, weighs them to suit the tails and variances
     of their errors, and averages ridge-like, principal-component and sparse fits by their evidence.
-    Nothing is tuned or random. When n is large against p, over 40% of the rows may be outliers in
-    y, in X or in both. X may hold dummies, collinear columns, and more columns than rows.
+    Nothing needs tuning or a seed. When n is large against p, over 40% of the rows may be outliers
+    in y, in X or in both. X may hold dummies, collinear columns, and more columns than rows.
 
     Parameters
     ----------
@@ -66,6 +68,8 @@ class AdaptiveRegressor(Regressor):
         In the units of the data.
     weights_ : array of shape (n,)
         Robustness weights, from 0 (ignored) to 1.
+    precision_ : array of shape (n,)
+        The further weights for unequal variances and heavy tails, of mean 1.
     outliers_ : boolean array of shape (n,)
     cells_ : DataFrame
         Each replaced cell's `row`, `column`, `recorded` and `expected` value, and `z`.
@@ -84,7 +88,7 @@ class AdaptiveRegressor(Regressor):
     """
 
     _rows: Any  # the labels of the training rows, if any cell was replaced
-    honours = frozenset({"no predictors", "absorbed factors", "smooth terms"})
+    honours = frozenset({"no intercept", "no predictors", "absorbed factors", "smooth terms"})
     _rules: ClassVar[dict[str, Rule]] = {
         **dict.fromkeys(("shrink", "screen", "standardize"), BOOLEAN),
         "cells": BOOLEAN | one_of("auto"),

@@ -138,13 +138,13 @@ class Errors:
     def tests(
         self, values: Array, centre: Array, se: Array, df: Array, level: float
     ) -> dict[str, Array]:
-        """The intervals are stretched to hold the estimates."""
+        """Tests and intervals around `centre`, beside the estimates in `values`."""
         t, half = centre / np.where(se > 0, se, np.nan), multiplier(df, level) * se
         table = {"estimate": values} | ({} if self.tested is self.fit else {"unshrunk": centre})
         table |= {"se": se, "t": t} | (
             {"df": df} if not self.scores.reason and self.kind.moments else {}
         )
-        lower, upper = np.minimum(centre - half, values), np.maximum(centre + half, values)
+        lower, upper = centre - half, centre + half
         return table | {"pvalue": special.fdtrc(1, df, t * t), "lower": lower, "upper": upper}
 
     def joint(self, L: Array, targets: Array | float = 0.0) -> tuple[float, float]:

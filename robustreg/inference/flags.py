@@ -7,6 +7,7 @@ import numpy as np
 from robustreg.fits import Fit
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.weighted import MAD_TO_SD, median, quantile, scale_about_median
+from robustreg.robust.ties import least_scale, tied_share
 
 CUTOFF = 3.0
 _EXACT = 1e-7  # residuals below this share of y's spread are a solver's tolerance, not noise
@@ -20,6 +21,7 @@ class Verdict:
     flags: Mask
     weights: Array
     centre: float = 0.0
+    limit: float | None = None  # of the residual rule, around the centre
 
 
 def _noise(fit: Fit, y: Array, residuals: Array, w: Array) -> float:
@@ -35,16 +37,19 @@ def judge(
 
     The rule flags rows more than `CUTOFF` scales from the median residual. Unless it is given, the
     scale is the MAD without the `edf` smallest deviations, as a fit can pass through that many.
+    Where responses tie or are rounded, no row is judged by less than their `least_scale`.
     """
-    noise = _noise(fit, y, residuals, w)
+    noise = 0.0 if fit.noise else _noise(fit, y, residuals, w)
     if fit.rows and fit.scale is not None:
         return Verdict(float(fit.scale * (fit.scale > noise)), fit.rows.outliers, fit.rows.weights)
     centre = median(residuals, w)
     deviations = np.abs(residuals - centre)
     if scale is None:
         scale = MAD_TO_SD * quantile(deviations, w, 0.5 + min(edf / w.sum(), 0.6) / 2)
-    flags = deviations > (CUTOFF * scale if scale > noise else 10 * noise)
-    return Verdict(float(scale * (scale > noise)), flags, np.where(flags, 0.0, 1.0), centre)
+    floor = least_scale(y, w) if scale > noise or tied_share(y - median(y, w), w) else 0.0
+    limit = max(CUTOFF * max(scale, floor), 10 * noise * (scale <= noise))
+    flags, scale = deviations > limit, float(scale * (scale > noise))
+    return Verdict(scale, flags, np.where(flags, 0.0, 1.0), centre, limit)
 
 
 def judge_least_squares(fit: Fit, y: Array, residuals: Array, w: Array, edf: float) -> Verdict:
@@ -52,7 +57,5 @@ def judge_least_squares(fit: Fit, y: Array, residuals: Array, w: Array, edf: flo
     df = w.sum() - edf
     scale = float(np.sqrt(w @ residuals**2 / df)) if df > 0 else 0.0
     rule = judge(fit, y, residuals, w, edf)
-    if not rule.scale:  # ties in y can make most residuals equal
-        rule = judge(fit, y, residuals, w, edf, scale)
     scale *= scale > _noise(fit, y, residuals, w)
-    return Verdict(scale, rule.flags, np.ones(len(y)), rule.centre)
+    return Verdict(scale, rule.flags, np.ones(len(y)), rule.centre, rule.limit)

@@ -11,13 +11,14 @@ from scipy.special import ndtri
 
 from robustreg.adaptive.repair_rows import cell_table, warn_of_repairs
 from robustreg.data.frame import NewRows
-from robustreg.estimators.parameters import BOOLEAN, NONE, check_values, one_of
+from robustreg.estimators.parameters import BOOLEAN, FRACTION, NONE, check_values, one_of
 from robustreg.fits import Cells
 from robustreg.inference.analysis import OPEN
 from robustreg.inference.errors import Errors, check_level
 from robustreg.inference.hypotheses import Test, anova, wald_test
 from robustreg.inference.smooths import smooth_table, with_smooths
 from robustreg.numerics.arrays import Array
+from robustreg.report.progress import elapsed
 from robustreg.report.wording import examples
 from robustreg.results.base import BaseResult
 
@@ -36,6 +37,38 @@ class Estimates(BaseResult):
     @property
     def weights(self) -> pd.Series:
         return self._by_row(self.analysis.verdict.weights, "weight")
+
+    @property
+    def precision(self) -> pd.Series:
+        """What multiplies each robustness weight in the fit, on average 1.
+
+        That is the row's relative weight and, in the default fit, its weights for unequal variances
+        and heavy tails.
+        """
+        own = self.fit.rows.precision if self.fit.rows else None
+        given = np.ones(len(self.data.y)) if self.data.weights is None else self.data.weights
+        return self._by_row(given if own is None else own, "precision")
+
+    @cached_property
+    def inclusion(self) -> pd.Series:
+        """Each slope's probability of not being 0, under a spike-and-slab prior."""
+        if self.fit.inclusion is None:
+            raise ValueError(
+                "Inclusion probabilities come from the default method, with neither smooth terms "
+                "nor absorbed factors."
+            )
+        with elapsed("Sampling subsets of columns"):
+            return pd.Series(self.fit.inclusion(), self.frame.names, name="inclusion")
+
+    def selected(self, fdr: float = 0.1) -> list[str]:
+        """The most slopes among which the expected share of zeros is at most `fdr`.
+
+        They come in the order of `params`, and each is likelier to be there than not.
+        """
+        check_values("selected", {"fdr": fdr}, {"fdr": FRACTION})
+        ranked = self.inclusion.sort_values(ascending=False, kind="stable")
+        chosen = ranked[((1 - ranked).expanding().mean() <= fdr) & (ranked > 0.5)]
+        return list(self.inclusion.index[self.inclusion.index.isin(chosen.index)])
 
     @property
     def scale(self) -> float:

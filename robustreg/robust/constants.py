@@ -20,6 +20,7 @@ FAR = 3.0  # SDs of the cube root of the squared distance, beyond which a row is
 # The criterion
 SCATTER = 4.0  # scales: a stray outlier's residual has a density like (1 + |z| / 4)^-1.5
 KIND_PRIOR = 1 / 3  # the three kinds of outlier together count as one row, as does the bulk
+FAR_PRIOR = 0.1  # the bulk's count among far rows: if most of them are bad, all are likely to be
 SHARE_CHARGE = 20.0  # times the outliers' squared share, as small shares are the likelier
 LOOSE_CHARGE = 1.5  # the same for each row, if they are loose: a quiet half is seldom the model
 TIGHT = 5.0  # a clump this many of its widths from the plane is flagged as a group

@@ -3,6 +3,7 @@
 import numpy as np
 
 from robustreg.numerics.arrays import Array, Mask
+from robustreg.numerics.weighted import robust_scale
 from robustreg.robust.constants import GAP, TIED
 from robustreg.robust.subsets import select
 
@@ -40,6 +41,14 @@ def scale_floor(y: Array, w: Array) -> float:
     if not len(u) or len(u) == 1 and u[0] <= w.min() and share >= 0.9:
         return 0.0
     return 1.5 * select(others, u, 0.5) if share > 0.5 else 0.7 * float(others.min())
+
+
+def least_scale(y: Array, w: Array) -> float:
+    """`scale_floor` in the units of any response, whose missing-value codes it leaves out."""
+    real = (w > 0) & ~coded(y, w)
+    y, w = y[real] - select(y[real], w[real], 0.5), w[real]
+    unit = robust_scale(y, w)
+    return unit * scale_floor(y / unit, w) if unit else 0.0
 
 
 def coded(y: Array, w: Array) -> Mask:

@@ -81,11 +81,6 @@ def spherical_scores(Z: Array, w: Array, count: int) -> Array:
     return Z @ (signs.T @ axes / np.sqrt(values[::-1][:count]) if wide else axes)
 
 
-def _scatter_starts(Z: Array, w: Array) -> tuple[list[Array], Array]:
-    scores = robust_scaling(spherical_scores(Z, w, Z.shape[1]), w)[0]
-    return [np.einsum("ij,ij->i", A, A) for A in (Z, scores)], scores
-
-
 def _ridge(D: Array, size: float) -> Array:
     """A penalty of this size on all columns but the first."""
     penalty = np.full(D.shape[1], size)
@@ -114,7 +109,8 @@ def squared_distances(Z: Array, w: Array) -> Array:
     D = with_ones(Z)
     ridge = _ridge(D, 0.005 * u.sum() + 0.05 * Z.shape[1])
     sample = D[rows]
-    starts = np.array(_scatter_starts(Z[rows], u)[0])
+    scores = robust_scaling(spherical_scores(Z[rows], u, Z.shape[1]), u)[0]
+    starts = np.array([np.einsum("ij,ij->i", A, A) for A in (Z[rows], scores)])
     share = min(0.55, (u.sum() + D.shape[1]) / (2 * u.sum()))
     objectives = concentrate(sample, u, starts, share, ridge, False, 6)
     squared = starts[first_least(objectives)]
@@ -161,14 +157,10 @@ def trimmed_candidates(
     D is a design with the response last. Starts come from the scatter of the centred points Z
     (which end with it too), from least squares, and from `extra` scores of the rows.
     """
-    starts, scores = _scatter_starts(Z, w)
-    joint = np.array(starts)
-    cloud = with_ones(Z)
-    concentrate(cloud, w, joint, 0.55, _ridge(cloud, 0.005 * w.sum()), False, 3)
     residuals = D @ whitener(D, w, penalty)[-1]
-    sides = np.array([v for u in (residuals, *scores.T[:2]) for v in (u, -u)])
-    sides -= sides.min(axis=1, keepdims=True)
-    found = np.concatenate([starts, joint, [Z[:, -1] ** 2, residuals**2, *extra], sides])
+    lengths, sides = np.einsum("ij,ij->i", Z, Z), [residuals, -residuals, Z[:, -1], -Z[:, -1]]
+    found = np.array([lengths, Z[:, -1] ** 2, residuals**2, *extra, *sides])
+    found[-4:] -= found[-4:].min(axis=1, keepdims=True)
     objectives = concentrate(D, w, found, share, penalty, True, 3)
     order = objectives.argsort()
     ranked, distinct = objectives[order], np.ones(len(order), dtype=bool)

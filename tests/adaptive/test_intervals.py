@@ -78,7 +78,7 @@ def test_size_and_power(effect, least, most):
     for seed in range(200):
         X, y = trial(np.random.default_rng(seed), (100, 8, 0.9), "top", 0.1, effect)
         table = rr.fit("y ~ .", frame(X, y=y)).table()
-        assert table.estimate.between(table.lower, table.upper).all()
+        assert_allclose((table.lower + table.upper) / 2, table.unshrunk)
         rejected.append(table.pvalue.iloc[-1] < 0.05)
     assert least <= np.mean(rejected) <= most
 
