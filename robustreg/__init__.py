@@ -22,6 +22,7 @@ _EXPORTS = {
     "uncertain.svr": ["UncertainSVR"],
     "uncertain.competitors": ["UncertainLeastSquares", "UncertainLAD", "CentreRange"],
     "results.fitting": ["fit"],
+    "results.side_by_side": ["table"],
     "diagnostics.comparison": ["compare"],
     "diagnostics.collinearity": ["diagnose"],
     "diagnostics.outliers": ["detect_outliers"],

@@ -53,6 +53,7 @@ class ModelFrame:
     `positions` picks the rows used from it, and `dropped` labels those that had missing values.
     `absorbed` has the factors that are not in X, and the user's weights average `weight_unit`.
     A gap in one of the `imputed` columns does not make its row incomplete.
+    `sources` has the columns that enter only through functions, such as x in log(x).
     """
 
     formula: str
@@ -65,6 +66,7 @@ class ModelFrame:
     states: dict[Variable, State]
     kinds: dict[str, str]
     weight_unit: float
+    sources: dict[str, Any]
     data: ModelData
     offset: Array | float
     coding: Coding
@@ -119,15 +121,19 @@ class ModelFrame:
             model["data"].variables = variables_of(
                 self.parsed, self.states, columns, gaps, every, model
             )
+        model["sources"] = {name: column[rows] for name, column in self.sources.items()}
         return replace(self, positions=positions, weight_unit=self.weight_unit * unit, **model)
 
     def with_mended(self, data: ModelData, table: Array) -> "ModelFrame":
         """This frame once a fit has mended its `data`, leaving this `table` of their variables."""
         assert data.variables and data.variables.build
         used = [v for v in self.values if v not in self.absorbed and v not in self.parsed.offsets]
-        return replace(
-            self, data=data, values=self.values | data.variables.build.values(table, used)
+        values, mended = (
+            data.variables.build.values(table, used),
+            data.variables.build.columns(table),
         )
+        sources = {k: mended[k].values if k in mended else v for k, v in self.sources.items()}
+        return replace(self, data=data, values=self.values | values, sources=sources)
 
     def select(self, chosen: Any) -> Mask:
         """Which of the rows used are among the given labels, or true in the given mask."""
@@ -288,6 +294,7 @@ def model_frame(
         states,
         kinds,
         unit,
+        {name: columns[name].values[used] for name in kinds if Variable((name,)) not in states},
         imputed=tuple(imputed),
         **model,
     )

@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 
 from robustreg.adaptive.fitting import fit_rows
+from robustreg.adaptive.scores import SATURATED
 from robustreg.data.model import ModelData
 from robustreg.estimators.base import Regressor
 from robustreg.estimators.methods import Method
@@ -141,7 +142,12 @@ class Analysis:
 
     @property
     def why_no_errors(self) -> str:
-        return self.lacks_scores or self.errors.scores.reason
+        if self.lacks_scores:
+            return self.lacks_scores
+        n, p = self.data.X.shape
+        if not self.fit.scores and p >= n and self.verdict.scale and self.span.rank >= n:
+            return SATURATED  # as the default fit would say, at many times the cost
+        return self.errors.scores.reason
 
     @cached_property
     def errors(self) -> Errors:

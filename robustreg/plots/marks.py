@@ -66,16 +66,17 @@ def short(name: Any, length: int = 24) -> str:
     return plain(text if len(text) <= length else f"{text[: half - 1]}…{text[-half:]}")
 
 
-def strongest(strength: Array) -> tuple[Indices, str]:
+def strongest(strength: Array, most: int = MAX_NAMES) -> tuple[Indices, str]:
     """As many positions as an axis can name, in their own order, and a remark for the title."""
-    kept = np.sort(np.argsort(-strength, kind="stable")[:MAX_NAMES])
+    kept = np.sort(np.argsort(-strength, kind="stable")[:most])
     return kept, f" (top {len(kept)} of {len(strength)})" * (len(kept) < len(strength))
 
 
-def name_rows(panel: Any, names: Sequence[Any]) -> Indices:
+def name_rows(panel: Any, names: Sequence[Any], length: int = 24) -> Indices:
     """List names down the vertical axis, and return their heights."""
     heights = np.arange(len(names))
-    panel.set_yticks(heights, [short(name) for name in names], fontsize=9 if len(names) < 20 else 7)
+    labels = [short(name, length) for name in names]
+    panel.set_yticks(heights, labels, fontsize=9 if len(names) < 20 else 7)
     panel.set_ylim(len(names) - 0.4, -0.6)
     return heights
 

@@ -47,7 +47,7 @@ def _band(panel: Any, residuals: Array, centre: float, limit: float) -> None:
         _compress(panel, "y", limit)
 
 
-def _near(values: Array, flags: Mask) -> tuple[Array, str]:
+def near(values: Array, flags: Mask) -> tuple[Array, str]:
     """Values whose far, flagged entries are drawn in, so the others fill the axis; and a remark."""
     low, high = values[~flags].min(), values[~flags].max()
     width = high - low
@@ -88,7 +88,7 @@ def draw_outlier_map(panel: Any, rows: Rows, distances: Array, far: float) -> No
 def draw_residuals(panel: Any, rows: Rows, fitted: Array, response: str) -> None:
     _band(panel, rows.residuals, rows.centre, rows.cutoff * rows.scale)
     panel.axhline(0, color=GREY, linewidth=0.6, zorder=0)
-    fitted, remark = _near(fitted, rows.flags)
+    fitted, remark = near(fitted, rows.flags)
     _by_flag(panel, fitted, rows.residuals, rows)
     label = f"Fitted {marks.short(response)}{remark}"
     panel.set(xlabel=label, ylabel="Residual", title="Residuals")
@@ -97,7 +97,7 @@ def draw_residuals(panel: Any, rows: Rows, fitted: Array, response: str) -> None
 def draw_curve(
     panel: Any, rows: Rows, x: Array, y: Array, curve: tuple[Array, Array], names: tuple[str, str]
 ) -> None:
-    y, remark = _near(y, rows.flags)
+    y, remark = near(y, rows.flags)
     panel.plot(*curve, color="black", linewidth=1.2)
     _by_flag(panel, x, y, rows)
     panel.set(xlabel=marks.short(names[0]), ylabel=marks.short(names[1]) + remark, title="Fit")
@@ -108,16 +108,3 @@ def draw_weights(panel: Any, rows: Rows, weights: Array, title: str) -> None:
     _by_flag(panel, np.arange(len(weights), dtype=float), weights, rows)
     panel.set_title(title)
     marks.whole_ticks(panel)
-
-
-def draw_coefficients(panel: Any, effects: pd.DataFrame, response: str) -> None:
-    """The column `estimate` and, if they are present, the limits `lower` and `upper`."""
-    kept, remark = marks.strongest(effects["estimate"].abs().to_numpy())
-    effects = effects.iloc[kept]
-    heights = marks.name_rows(panel, list(effects.index))
-    panel.axvline(0, **marks.GUIDE)
-    panel.plot(effects["estimate"].to_numpy(), heights, "o", color=COLORS[0], markersize=5)
-    if bounded := "lower" in effects:
-        panel.hlines(heights, effects["lower"], effects["upper"], color=COLORS[0])
-    panel.set_xlabel(f"Change in {marks.short(response)} per SD of the predictor")
-    panel.set_title(("Slopes, 95% intervals" if bounded else "Slopes") + remark)

@@ -14,32 +14,43 @@ from robustreg.report import tables
 from robustreg.report.tables import escape_latex, escape_markdown, format_value
 
 WIDTH = 88
+# These classes stop notebooks from reading the text between two dollar signs as maths.
+MATHLESS = '<div class="tex2jax_ignore mathjax_ignore">'
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """A title, labelled facts, titled tables and notes. All text is escaped when it is shown."""
+    """A title, labelled facts, titled tables and notes. All text is escaped when it is shown.
+
+    `tables` are whole and keep the labels that programs use. Where a reader is better served by
+    fewer rows or other names, `printed` has that form under the same title.
+    """
 
     title: str
     facts: dict[str, str] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    printed: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    @property
+    def _shown(self) -> dict[str, pd.DataFrame]:
+        return self.tables | self.printed
 
     def to_text(self, digits: int = 4) -> str:
         """Aligned text for a terminal."""
         indent = max(map(len, self.facts), default=0) + 3
-        facts = [_wrap(f"{key}:".ljust(indent), value) for key, value in self.facts.items()]
+        facts = [wrap(f"{key}:".ljust(indent), value) for key, value in self.facts.items()]
         title = format_value(self.title)
         parts = ["\n".join([title, "=" * min(len(title), WIDTH), *facts])]
-        parts += [f"{name}\n{tables.to_text(t, digits)}" for name, t in self.tables.items()]
-        parts += ["\n".join(_wrap("- ", note) for note in self.notes)]
+        parts += [f"{name}\n{tables.to_text(t, digits)}" for name, t in self._shown.items()]
+        parts += ["\n".join(wrap("- ", note) for note in self.notes)]
         return "\n\n".join(filter(None, parts))
 
     def to_markdown(self, digits: int = 4) -> str:
         """Markdown with pipe tables."""
         facts = [f"{key}: {value}" for key, value in self.facts.items()]
         parts = [f"**{_markdown(self.title)}**", "\n".join(f"- {_markdown(f)}" for f in facts)]
-        for name, table in self.tables.items():
+        for name, table in self._shown.items():
             parts += [_markdown(name), tables.to_markdown(table, digits)]
         return "\n\n".join(filter(None, [*parts, *map(_markdown, self.notes)]))
 
@@ -51,19 +62,18 @@ class Summary:
             for key, value in self.facts.items()
         )
         parts = [f"<h3>{html.escape(self.title)}</h3>", f"<table>{facts}</table>" if facts else ""]
-        for name, table in self.tables.items():
+        for name, table in self._shown.items():
             parts += [f"<h4>{html.escape(name)}</h4>", tables.to_html(table, digits)]
         parts += [f"<p>{html.escape(note)}</p>" for note in self.notes]
-        # These classes stop notebooks from reading the text between two dollar signs as maths.
-        return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
+        return "\n".join([MATHLESS, *parts, "</div>"])
 
     def to_latex(self, digits: int = 4) -> str:
         """LaTeX paragraphs and `tabular` environments; they need the booktabs package."""
-        parts = [rf"\textbf{{{_latex(self.title)}}}"]
+        parts = [rf"\noindent\textbf{{{_latex(self.title)}}}"]
         if self.facts:
             rows = [rf"{_latex(key)} & {_latex(value)} \\" for key, value in self.facts.items()]
             parts += ["\n".join([r"\begin{tabular}{lp{0.6\linewidth}}", *rows, r"\end{tabular}"])]
-        for name, table in self.tables.items():
+        for name, table in self._shown.items():
             parts += [_latex(name), tables.to_latex(table, digits)]
         return "\n\n\\medskip\\noindent ".join([*parts, *map(_latex, self.notes)])
 
@@ -87,7 +97,7 @@ class Reportable:
         return self.summary().to_html()
 
 
-def _wrap(lead: str, text: str) -> str:
+def wrap(lead: str, text: str) -> str:
     hanging = " " * len(lead)
     return textwrap.fill(format_value(text), WIDTH, initial_indent=lead, subsequent_indent=hanging)
 

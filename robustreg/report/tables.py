@@ -3,7 +3,8 @@
 A column of numbers shares its decimals, a column of p-values reads "< 0.001" below that, and
 missing values are blank. Numbers line up on the decimal point, also where they come as text such as
 "1.20**", "(0.31)" or "0.52 ± 0.01". Labels and other text are escaped, so that they show as typed.
-`rules` are the positions of the rows that get a line above them.
+`rules` are the positions of the rows that get a line above them. The last rows, as many as
+`footer`, hold facts of other kinds, so they are centred and not lined up.
 """
 
 import html
@@ -17,12 +18,14 @@ from numbers import Integral, Real
 from operator import or_
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
-from robustreg.report.numbers import format_numbers, format_pvalue
+from robustreg.report.numbers import format_estimates, format_numbers, format_pvalue
 
 _PVALUES = ("pvalue", "p_value", "p-value")
+_ONE_UNIT = ("estimate", "unshrunk", "shrunk", "se", "lower", "upper")
 _GREEK = {
     letter: "$\\" + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda") + "$"
     for letter in "αβγδεζηθικλμνξπρστυφχψω"
@@ -84,44 +87,59 @@ def escape_markdown(text: str) -> str:
 
 @dataclass(frozen=True)
 class _Column:
-    """A heading and its cells. `rests` holds what follows the whole part of each number."""
+    """Its heading, then its cells; and for each number among them, what follows the whole part."""
 
-    heading: str
-    cells: list[str]
-    rests: list[str] | None = None
+    texts: list[str]
+    rests: list[str | None]
+    words_are_centred: bool = False
 
     @staticmethod
-    def of(name: Any, values: pd.Series, digits: int) -> "_Column":
-        if values.dtype.kind == "f":
-            numbers = values.to_numpy(dtype=float, na_value=float("nan"))
-            is_p = isinstance(name, str) and name in _PVALUES
-            cells = list(map(format_pvalue, numbers)) if is_p else format_numbers(numbers, digits)
-        else:
-            cells = [format_value(value, digits) for value in values]
-        found = [_NUMBER.fullmatch(cell) for cell in cells]
-        words = sum(bool(cell and not number) for cell, number in zip(cells, found, strict=True))
-        if words > sum(map(bool, found)):
-            return _Column(format_value(name, 12), cells)
-        return _Column(format_value(name, 12), cells, [n["rest"] if n else "" for n in found])
+    def of(name: Any, cells: list[str], footer: int) -> "_Column":
+        texts, body = [format_value(name, 12), *cells], cells[: len(cells) - footer]
+        found = [_NUMBER.fullmatch(cell) for cell in body]
+        if 2 * sum(map(bool, found)) < sum(map(bool, body)):
+            return _Column(texts, [])
+        rests = [None, *(number and number["rest"] for number in found)]
+        is_ragged = len({len(number["rest"]) for number in found if number}) > 1
+        return _Column(texts, rests, is_ragged or footer > 0)
 
     @property
     def is_numeric(self) -> bool:
-        return self.rests is not None
+        return bool(self.rests)
 
 
-def _columns(frame: pd.DataFrame, digits: int, index: bool) -> list[_Column]:
+def _cells(name: Any, values: pd.Series, digits: int) -> list[str]:
+    if values.dtype.kind != "f":
+        return [format_value(value, digits) for value in values]
+    numbers = values.to_numpy(dtype=float, na_value=np.nan)
+    is_pvalue = isinstance(name, str) and name in _PVALUES
+    return list(map(format_pvalue, numbers)) if is_pvalue else format_numbers(numbers, digits)
+
+
+def _in_one_unit(frame: pd.DataFrame, digits: int) -> dict[str, list[str]]:
+    """Estimates, their errors and their limits, which share their decimals along each row."""
+    names = [n for n, values in frame.items() if values.dtype.kind == "f" and n in _ONE_UNIT]
+    if "se" not in names or names[0] == "se" or not frame.columns.is_unique:
+        return {}
+    first, *others = (frame[[name]].to_numpy(dtype=float, na_value=np.nan) for name in names)
+    texts = format_estimates(first, others[names.index("se") - 1], others, digits)
+    return {name: [row[0] for row in rows] for name, rows in zip(names, texts, strict=True)}
+
+
+def _columns(frame: pd.DataFrame, digits: int, index: bool, footer: int) -> list[_Column]:
     labels = [
-        _Column(
-            format_value(frame.index.names[level], 12),
-            [format_value(label, 12) for label in frame.index.get_level_values(level)],
-        )
-        for level in range(frame.index.nlevels if index else 0)
+        _Column([format_value(v, 12) for v in (name, *frame.index.get_level_values(k))], [])
+        for k, name in enumerate(frame.index.names if index else ())
     ]
-    return labels + [_Column.of(name, values, digits) for name, values in frame.items()]
+    done = _in_one_unit(frame, digits)
+    return labels + [
+        _Column.of(name, done.get(name) or _cells(name, values, digits), footer)
+        for name, values in frame.items()
+    ]
 
 
 def _padded(texts: list[str], right: bool, least: int = 0) -> list[str]:
-    width = max(least, *map(cell_len, texts))
+    width = max([least, *map(cell_len, texts)])
     spaces = (" " * (width - cell_len(text)) for text in texts)
     return [gap + text if right else text + gap for gap, text in zip(spaces, texts, strict=True)]
 
@@ -132,12 +150,16 @@ def _rows(columns: list[list[str]]) -> list[tuple[str, ...]]:
 
 def _monospaced(column: _Column, escape: Callable[[str], str], least: int = 0) -> list[str]:
     """The heading and the cells at one width."""
-    cells = [escape(cell) for cell in column.cells]
-    if column.rests:
-        after = [len(escape(rest)) for rest in column.rests]
-        longest = max(after)
-        cells = [cell + " " * (longest - own) for cell, own in zip(cells, after, strict=True)]
-    return _padded([escape(column.heading), *cells], column.is_numeric, least)
+    texts = [escape(text) for text in column.texts]
+    if column.words_are_centred:
+        after = {k: len(escape(rest)) for k, rest in enumerate(column.rests) if rest is not None}
+        longest = max(after.values(), default=0)
+        numbers = _padded([texts[k] + " " * (longest - own) for k, own in after.items()], True)
+        for k, number in zip(after, numbers, strict=True):
+            texts[k] = number
+        width = max(map(cell_len, texts))
+        texts = [text + " " * ((width - cell_len(text)) // 2) for text in texts]
+    return _padded(texts, column.is_numeric, least)
 
 
 def _ruled(lines: list[str], rules: Collection[int], rule: str) -> list[str]:
@@ -145,18 +167,22 @@ def _ruled(lines: list[str], rules: Collection[int], rule: str) -> list[str]:
 
 
 def to_text(
-    frame: pd.DataFrame, digits: int = 4, index: bool = True, rules: Collection[int] = ()
+    frame: pd.DataFrame,
+    digits: int = 4,
+    index: bool = True,
+    rules: Collection[int] = (),
+    footer: int = 0,
 ) -> str:
     """Aligned columns for a terminal."""
-    columns = [_monospaced(column, str) for column in _columns(frame, digits, index)]
+    columns = [_monospaced(column, str) for column in _columns(frame, digits, index, footer)]
     header, *body = ("  ".join(row) for row in _rows(columns))
     rule = "-" * cell_len(header)
     return "\n".join(line.rstrip() for line in [header, rule, *_ruled(body, rules, rule)])
 
 
-def to_markdown(frame: pd.DataFrame, digits: int = 4, index: bool = True) -> str:
+def to_markdown(frame: pd.DataFrame, digits: int = 4, index: bool = True, footer: int = 0) -> str:
     """A pipe table."""
-    columns = _columns(frame, digits, index)
+    columns = _columns(frame, digits, index, footer)
     header, *body = _rows([_monospaced(column, escape_markdown, 3) for column in columns])
     rule = tuple(
         "-" * (cell_len(heading) - 1) + (":" if column.is_numeric else "-")
@@ -178,25 +204,36 @@ def _latex_number(signs: Iterable[str]) -> str:
 
 def _latex_column(column: _Column) -> list[str]:
     """The heading and the cells. Numbers are padded with the signs that only others have."""
-    cells = [escape_latex(cell) for cell in column.cells]
-    signs = [
-        Counter("0" if sign.isdigit() else sign for sign in _SIGN.findall(rest))
-        for rest in column.rests or ()
+    texts = [
+        _latex_number(_SIGN.findall(text))
+        if column.is_numeric and _NUMBER.fullmatch(text)
+        else escape_latex(text)
+        for text in column.texts
     ]
-    every = reduce(or_, signs, Counter[str]())
-    for k, own in enumerate(signs):
-        if _NUMBER.fullmatch(column.cells[k]):
-            cells[k] = _latex_number(_SIGN.findall(column.cells[k]))
-        if cells[k] and (lacking := _latex_number((every - own).elements())):
-            cells[k] += rf"\phantom{{{lacking}}}"
-    return _padded([escape_latex(column.heading), *cells], column.is_numeric)
+    plain = texts.copy()
+    if column.words_are_centred:
+        texts = [text and rf"\multicolumn{{1}}{{c}}{{{text}}}" for text in texts]
+    signs = {
+        k: Counter("0" if sign.isdigit() else sign for sign in _SIGN.findall(rest))
+        for k, rest in enumerate(column.rests)
+        if rest is not None
+    }
+    every = reduce(or_, signs.values(), Counter[str]())
+    for k, own in signs.items():
+        lacking = _latex_number((every - own).elements())
+        texts[k] = plain[k] + (lacking and rf"\phantom{{{lacking}}}")
+    return _padded(texts, column.is_numeric)
 
 
 def to_latex(
-    frame: pd.DataFrame, digits: int = 4, index: bool = True, rules: Collection[int] = ()
+    frame: pd.DataFrame,
+    digits: int = 4,
+    index: bool = True,
+    rules: Collection[int] = (),
+    footer: int = 0,
 ) -> str:
     """A `tabular` environment; it needs the booktabs package."""
-    columns = _columns(frame, digits, index)
+    columns = _columns(frame, digits, index, footer)
     header, *body = (" & ".join(row) + r" \\" for row in _rows(list(map(_latex_column, columns))))
     begin = rf"\begin{{tabular}}{{{''.join('r' if c.is_numeric else 'l' for c in columns)}}}"
     body = _ruled(body, rules, r"\midrule")
@@ -205,22 +242,35 @@ def to_latex(
 
 
 def _html_column(column: _Column) -> list[str]:
-    align = f"text-align:{'right' if column.is_numeric else 'left'}"
-    styles = [align] * len(column.cells)
-    if column.rests:  # 1ch is a digit's width, and signs are narrower
-        widths = [sum(1 if c.isalnum() else 0.6 for c in rest) for rest in column.rests]
-        widest = max(widths)
-        styles = [f"{align};padding-right:{1.5 + widest - width:.1f}ch" for width in widths]
-    cells = zip(styles, map(html.escape, column.cells), strict=True)
-    heading = f'<th style="{align}">{html.escape(column.heading)}</th>'
-    return [heading, *(f'<td style="{style}">{cell}</td>' for style, cell in cells)]
+    sides = ["right" if column.is_numeric else "left"] * len(column.texts)
+    if column.words_are_centred:
+        sides = ["center"] * len(sides)
+        widths = {  # 1ch is a digit's width, and other signs are narrower
+            k: sum(1 if sign.isalnum() else 0.5 for sign in rest)
+            for k, rest in enumerate(column.rests)
+            if rest is not None
+        }
+        widest = max(widths.values(), default=0)
+        for k, width in widths.items():
+            sides[k] = f"right;padding-right:{1.5 + widest - width:g}ch"
+    tags = ["th"] + ["td"] * (len(sides) - 1)
+    return [
+        f'<{tag} style="text-align:{side}">{html.escape(text)}</{tag}>'
+        for tag, side, text in zip(tags, sides, column.texts, strict=True)
+    ]
 
 
 def to_html(
-    frame: pd.DataFrame, digits: int = 4, index: bool = True, rules: Collection[int] = ()
+    frame: pd.DataFrame,
+    digits: int = 4,
+    index: bool = True,
+    rules: Collection[int] = (),
+    footer: int = 0,
 ) -> str:
     """A `table` element."""
-    header, *body = map("".join, _rows([_html_column(c) for c in _columns(frame, digits, index)]))
+    header, *body = map(
+        "".join, _rows([_html_column(c) for c in _columns(frame, digits, index, footer)])
+    )
     line = ' style="border-top:1px solid"'
     rows = "\n".join(f"<tr{line * (k in rules)}>{row}</tr>" for k, row in enumerate(body))
     return f"<table>\n<thead><tr>{header}</tr></thead>\n<tbody>\n{rows}\n</tbody>\n</table>"

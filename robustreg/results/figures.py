@@ -1,24 +1,31 @@
 """From a result to its figure: which panels apply, and the numbers that each one shows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtri, ndtri
 
+from robustreg.data.labels import Series, longest_series, readable_names
+from robustreg.data.predictors import Predictors
 from robustreg.fits import Fit, Reduction
 from robustreg.inference.flags import CUTOFF, judge
 from robustreg.numerics.arrays import Array
-from robustreg.numerics.weighted import mad, median
-from robustreg.plots import reduction, residuals
+from robustreg.numerics.weighted import evenly, mad, median
+from robustreg.plots import effects, reduction, residuals
 from robustreg.plots.cells import draw_cells
-from robustreg.plots.marks import panel_grid
+from robustreg.plots.marks import GUIDE, panel_grid, short
 from robustreg.report.style import Figure, plain
+from robustreg.results import effect_figures
 from robustreg.results.estimates import Estimates
 from robustreg.robust.trimmed import robust_distances, robust_scaling
 
 _TAIL = 0.025  # the share of normal rows beyond a distance's cutoff
+_NEIGHBOURS = 0.7  # the least rank correlation of adjacent columns in a spectrum
+
+Draw = Callable[[Any, Estimates], None]
 
 
 def reduction_of(fit: Fit) -> Reduction:
@@ -90,13 +97,65 @@ def _weights(panel: Any, result: Estimates) -> None:
     residuals.draw_weights(panel, _rows(result), result.weights.to_numpy(), title)
 
 
-def _coefficients(panel: Any, result: Estimates) -> None:
-    table = result.params.to_frame("estimate")
+def _slope_panels(result: Estimates) -> list[Draw]:
+    """Single slopes; a spectrum's against its wavelength; and curves in place of their bases."""
+    frame, predictors = result.frame, Predictors(result.frame)
+    curves, spectrum = effect_figures.curved(predictors), _spectrum(result)
+    drawn = {
+        name
+        for p in curves
+        for k in predictors.terms_of(p)
+        for name in frame.names[frame.coding.terms[k]]
+    }
+    drawn |= set(spectrum.names if spectrum else ())
+    shown = set(frame.parameters.names) - drawn
+    rest = [name for name in frame.names if name in shown]
+    panels: list[Draw] = [partial(_slopes, names=rest)] * bool(rest)
+    if spectrum:
+        panels.append(partial(_spectral_slopes, spectrum=spectrum))
+    term = partial(effect_figures.draw_term, predictors=predictors)
+    return panels + [partial(term, along=predictor) for predictor in curves]
+
+
+def _limits(result: Estimates) -> pd.DataFrame:
     if result.has_intervals:
-        table = pd.concat([table, result.conf_int()], axis=1)
-    X, w = result.data.X, result.data.frequencies * ~result.flags
-    spreads = np.sqrt(np.average((X - np.average(X, 0, w)) ** 2, 0, w))
-    residuals.draw_coefficients(panel, table.iloc[1:].mul(spreads, axis=0), result.frame.response)
+        return result.table().filter(effect_figures.VALUES)
+    return result.params.to_frame("estimate").assign(lower=np.nan, upper=np.nan)
+
+
+def _slopes(panel: Any, result: Estimates, names: list[str]) -> None:
+    frame = result.frame
+    spreads = pd.Series(effect_figures.spread_of(result, result.data.X), frame.names)
+    table = _limits(result).loc[names].mul(spreads[names], axis=0)
+    table = table.rename(
+        index=dict(zip(frame.parameters.names, readable_names(frame), strict=True))
+    )
+    remark = effects.draw_intervals(panel, {"": table}, table["estimate"].abs().to_numpy())
+    panel.axvline(0, **GUIDE)
+    panel.set_xlabel(f"Change in {short(frame.response)} per SD of the predictor")
+    panel.set_title(effect_figures.titled("Slopes", table, 0.95) + remark)
+
+
+def _spectrum(result: Estimates) -> Series | None:
+    """A numbered series of columns in which neighbours move together."""
+    if (series := longest_series(result.frame)) is None:
+        return None
+    columns = pd.Index(result.frame.names).get_indexer(series.names)
+    rows, left = evenly(len(result.data.X), 200), evenly(len(columns) - 1, 200)
+    a, b = (pd.DataFrame(result.data.X[np.ix_(rows, columns[left + k])]).rank() for k in (0, 1))
+    varying = (a.std() > 0) & (b.std() > 0)
+    return series if a.loc[:, varying].corrwith(b.loc[:, varying]).median() > _NEIGHBOURS else None
+
+
+def _spectral_slopes(panel: Any, result: Estimates, spectrum: Series) -> None:
+    table = _limits(result).loc[spectrum.names].set_axis(spectrum.numbers)
+    panel.axhline(0, **GUIDE)
+    effects.draw_curves(panel, {"": table})
+    title = effect_figures.titled("Slopes along the spectrum", table, 0.95, "band")
+    xlabel = short(spectrum.stem or "Number in the column's name", 40)
+    panel.set(
+        xlabel=xlabel, ylabel=f"Change in {short(result.frame.response)} per unit", title=title
+    )
 
 
 def _curve(panel: Any, result: Estimates) -> None:
@@ -152,25 +211,26 @@ def plot_result(
     fit = result.fit
     reduced = bool(fit.reduction and fit.reduction.n_components)
     searched = reduced and "n_components" in (fit.cv_results or ())
-    panels = {
-        "curve": (result.fit.coef is None and result.data.X.shape[1] == 1, _curve),
-        "outliers": (True, _outliers),
-        "residuals": (True, _residuals),
-        "weights": (True, _weights),
-        "coefficients": (result.fit.coef is not None, _coefficients),
-        "cells": (bool(fit.cells) or "cells" in (kind or ()), _cells),
-        "cv": (searched, _cv),
-        "loadings": (reduced, _loadings),
-        "distances": (reduced, lambda panel, result: _distances(panel, result, new)),
+    panels: dict[str, list[Draw]] = {
+        "curve": [_curve] * (fit.coef is None and result.data.X.shape[1] == 1),
+        "outliers": [_outliers],
+        "residuals": [_residuals],
+        "weights": [_weights],
+        "coefficients": [] if fit.coef is None else _slope_panels(result),
+        "cells": [_cells] * (bool(fit.cells) or "cells" in (kind or ())),
+        "cv": [_cv] * searched,
+        "loadings": [_loadings] * reduced,
+        "distances": [partial(_distances, new=new)] * reduced,
     }
-    offered = [name for name, (applies, _) in panels.items() if applies]
+    offered = [name for name, draws in panels.items() if draws]
     chosen = offered if kind is None else [kind] if isinstance(kind, str) else list(kind)
     if not chosen or not set(chosen) <= set(offered):
         raise ValueError(f"This fit has the panels {', '.join(map(repr, offered))}; got {kind!r}.")
     if new is not None and "distances" not in chosen:
         raise ValueError("New rows are shown only in the 'distances' panel of a component model.")
-    figure, axes = panel_grid(len(chosen))
-    for name, panel in zip(chosen, axes, strict=True):
-        panels[name][1](panel, result)
+    draws = [draw for name in chosen for draw in panels[name]]
+    figure, axes = panel_grid(len(draws))
+    for draw, panel in zip(draws, axes, strict=True):
+        draw(panel, result)
     figure.suptitle(plain(f"{result.frame.response}: {result.method.name}"))
     return figure

@@ -14,7 +14,8 @@ from robustreg.inference.heldout import check_splits
 from robustreg.report.progress import elapsed
 from robustreg.report.style import Figure
 from robustreg.report.summary import Summary
-from robustreg.results import figures, summaries
+from robustreg.results import effects, figures, summaries
+from robustreg.results.effects import Effects
 from robustreg.results.estimates import Estimates
 
 
@@ -87,11 +88,59 @@ class Result(Estimates):
             self.frame, self.analysis, self.params, n_draws, kind, retune, random_state, n_jobs
         )
 
+    def effects(self, term: Any, *, by: Any = None, at: Any = None, level: float = 0.95) -> Effects:
+        """The mean prediction over the rows used, with a predictor set to each of its values.
+
+        Parameters
+        ----------
+        term : str or list of str
+            A column such as "age", whatever functions of it the formula has, or several as "a:b".
+        by : str or list of str, optional
+            Predictors to set as well: to each level, or to a number's quartiles.
+        at : list or dict, optional
+            The values of `term`, or a dict of them for any predictors. By default they are all
+            levels, or round numbers across the range.
+        level : float
+
+        Returns
+        -------
+        Effects, with `table` and `plot()`
+        """
+        return effects.effects(self, term, by, at, level)
+
+    def contrasts(
+        self,
+        term: Any,
+        *,
+        by: Any = None,
+        at: Any = None,
+        adjust: str = "tukey",
+        level: float = 0.95,
+    ) -> Effects:
+        """The differences of all pairs of `effects`, the earlier level minus the later.
+
+        A number is compared at its quartiles. `adjust` is "tukey", "bonferroni" or "none". It
+        applies to p-values and intervals, within each value of `by`.
+        """
+        return effects.contrasts(self, term, by, at, adjust, level)
+
+    def slopes(
+        self, term: Any = None, *, by: Any = None, at: Any = None, level: float = 0.95
+    ) -> Effects:
+        """Average marginal effects, of all predictors or of those in `term`.
+
+        For a number it is the mean derivative of the prediction; for a factor, each level's
+        `effects` minus the first's. `by` and `at` set other predictors, as for `effects`.
+        """
+        return effects.slopes(self, term, by, at, level)
+
     def plot(self, kind: Any = None, new: Any = None) -> Figure:
         """The diagnostic panels that apply, or those named in `kind`.
 
         They are "outliers", "residuals", "weights", "coefficients" or "curve", "cells" and, for a
         component model, "cv", "loadings" and "distances", which also shows any `new` rows.
+        "coefficients" draws a basis such as `poly(x, 2)` as its curve, and a spectrum against its
+        wavelength.
         """
         with elapsed("Drawing"):
             return figures.plot_result(self, kind, new)
@@ -113,9 +162,12 @@ class Result(Estimates):
         table = figures.component_distances(self.fit, rows.data.X)
         return self._on_all_rows(table, rows.complete, rows.index)
 
-    def summary(self, level: float = 0.95) -> Summary:
-        """A report that prints in a terminal, renders in a notebook and has `to_latex()`."""
-        return summaries.summarise(self, level)
+    def summary(self, level: float = 0.95, *, fold: bool = True) -> Summary:
+        """A report that prints in a terminal, renders in a notebook and has `to_latex()`.
+
+        With `fold`, it leaves out long runs of dummies or wavelengths, and says so.
+        """
+        return summaries.summarise(self, level, fold)
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The summary's contents, ready for `json.dumps`."""

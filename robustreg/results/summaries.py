@@ -12,6 +12,7 @@ from robustreg.numerics.span import Span
 from robustreg.report.summary import Summary, jsonable
 from robustreg.report.tables import format_value
 from robustreg.report.wording import examples
+from robustreg.results.coefficients import SHRUNK, for_print, is_shrunk
 from robustreg.results.estimates import Estimates
 
 _LABELS_SHOWN = 12
@@ -53,13 +54,6 @@ def _coefficients(result: Estimates, level: float) -> pd.DataFrame | None:
     return result.table(level) if result.has_intervals else result.params.to_frame()
 
 
-def _is_shrunk(result: Estimates) -> bool:
-    """Whether the table's `unshrunk` column differs from the estimates in the digits shown."""
-    if not (result.has_intervals and "unshrunk" in (table := result.table())):
-        return False
-    return not np.allclose(table["estimate"], table["unshrunk"], 1e-4, 0, equal_nan=True)
-
-
 def _undetermined(result: Estimates) -> list[str]:
     """Why some coefficients lack a standard error."""
     shown, analysis = result.frame.parameters, result.analysis
@@ -86,6 +80,11 @@ def _undetermined(result: Estimates) -> list[str]:
     return [text.format(examples(names[which])) for text, which in reasons.items() if which.any()]
 
 
+def _is_binary(result: Estimates) -> bool:
+    y = result.data.y + result.frame.offset
+    return bool(np.isin(y, (0, 1)).all() and np.ptp(y))
+
+
 def _notes(result: Estimates) -> list[str]:
     data, names, notes = result.data, result.frame.names, list(result.frame.notes)
     if result.exact and (result.edf or 0) >= len(data.y):
@@ -103,10 +102,17 @@ def _notes(result: Estimates) -> list[str]:
         notes.append(reason)
     elif note := result.analysis.errors.kind.note:
         notes.append(note)
-    if _is_shrunk(result):
+    if result.has_intervals and is_shrunk(result.table()):
+        notes.append(SHRUNK)
+    if result.fit.classical and result.flags.any():
         notes.append(
-            "The estimates are shrunk to lower their error. Standard errors, tests and intervals "
-            "are those of the unshrunk values, which are free of that bias."
+            "The flagged rows stayed in the fit at full weight, as least squares sets none aside. "
+            "The default method resists them."
+        )
+    if _is_binary(result):
+        notes.append(
+            "The response is 0 or 1, but the model is linear, not logistic: a slope is a change in "
+            "probability, and fitted values can leave the range 0 to 1."
         )
     if result.fit.coef is not None and len(names) >= len(data.y) and not data.smooths:
         notes.append("With more coefficients than rows, the method's shrinkage decides each slope.")
@@ -145,7 +151,7 @@ def _cell_facts(result: Estimates) -> dict[str, str]:
     return facts
 
 
-def summarise(result: Estimates, level: float) -> Summary:
+def summarise(result: Estimates, level: float, fold: bool) -> Summary:
     facts = data_facts(result.frame)
     if result.best_params:
         pairs = (f"{name}={format_value(value)}" for name, value in result.best_params.items())
@@ -164,12 +170,15 @@ def summarise(result: Estimates, level: float) -> Summary:
     facts["Rows flagged as outliers"] = _listed(result.outliers)
     facts |= _cell_facts(result)
     facts["Converged"] = "yes" if result.converged else "no"
-    tables = {}
+    tables, printed = {}, {}
+    notes: list[str] = []
     if (table := _coefficients(result, level)) is not None:
-        if not _is_shrunk(result):
-            table = table.drop(columns="unshrunk", errors="ignore")
         intervals = f", with {100 * level:g}% confidence intervals" * result.has_intervals
-        tables[f"Coefficients{intervals}"] = table
+        name = f"Coefficients{intervals}"
+        tables[name] = (
+            table if is_shrunk(table) else table.drop(columns="unshrunk", errors="ignore")
+        )
+        printed[name], notes = for_print(result.frame, table, fold)
     if result.fit.cells and len(repaired := result.cells.dropna(subset="z")):
         worst = repaired.sort_values("z", key=abs, ascending=False)[:_LABELS_SHOWN].sort_index()
         part = f", the worst {len(worst)} of {len(repaired):,}" * (len(worst) < len(repaired))
@@ -177,7 +186,7 @@ def summarise(result: Estimates, level: float) -> Summary:
     if result.data.smooths:
         tables["Smooth terms"] = result.smooths
     title = f"{result.frame.response}: {result.method.name} regression"
-    return Summary(title, facts, tables, _notes(result))
+    return Summary(title, facts, tables, notes + _notes(result), printed)
 
 
 def as_dict(result: Estimates, level: float) -> dict[str, Any]:

@@ -104,7 +104,7 @@ def test_numbers_in_text_line_up_on_the_point():
         "",
         "----------",
         "1,200",
-        "  yes",
+        "    yes",
         "    2e-09",
     ]
     lines = to_latex(frame[:4], index=False, rules=[3]).splitlines()[4:9]
