@@ -18,7 +18,7 @@ from robustreg.adaptive.smoothness import spectra, update_variances
 from robustreg.data.model import ModelData
 from robustreg.data.roles import Roles
 from robustreg.fits import Curves, Fit, Scores
-from robustreg.numerics.arrays import Array, Indices
+from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.linalg import column_variances, spectrum
 from robustreg.numerics.weighted import MAD_TO_SD
 from robustreg.robust.subsets import select
@@ -30,12 +30,15 @@ REMOTE = 2.5  # MADs from a variable's median, beyond which a row must first be 
 # The most that a curve's uncertainty adds to the variance of a remote row's error: the larger of
 # these multiples of the noise variance and of the curve's own variance.
 DOUBT_OF_NOISE, DOUBT_OF_CURVE = 2.0, 0.1
+GAP = 1.5  # a remote value is cut off by being this many times as far out as the one before
+EXPLAINED = 2 / 3  # the share of the first start's outliers that the second must fit
 CHARGE = 3.0  # for an outlier, in log likelihood
 MOST_READMISSIONS, MOST_ROUNDS = 8, 5
 SETTLED = 0.75  # scales; the rounds end when no error that matters moves by more
 RANKS = np.linspace(0.02, 0.98, 5)
 PERSISTENT = 0.95  # the largest autocorrelation that is allowed for
 EXACT = 1e-9  # errors below this share of the spread of y are rounding
+RESOLUTION = 1e-3  # and those below this share may be the splines' own, so they are not outliers
 SANDWICH_ROWS = 50  # at this many rows, the sandwich and the equal-variance matrix count alike
 SATURATED = (
     "The rows that fit the model are too few to determine its curves and the error variance, so "
@@ -47,17 +50,24 @@ def _spread(deviations: Array, w: Array) -> float:
     return MAD_TO_SD * select(np.abs(deviations), w, 0.5)
 
 
-def _distances(variables: Array, w: Array) -> Array:
-    """Each row's greatest distance from a column's median, in MADs.
+def _distances(variables: Array, w: Array) -> tuple[Array, Mask]:
+    """Each row's greatest distance from a column's median, in MADs; and whether a gap cuts it off.
 
     Zeros are passed over, since they fill a column that belongs to one level of a factor.
     """
-    distances = np.zeros(len(w))
+    distances, detached = np.zeros(len(w)), np.zeros(len(w), dtype=bool)
     for x in np.ascontiguousarray(variables.T):
         own = w * (x != 0)
-        if own.any() and (spread := _spread(deviations := x - select(x, own, 0.5), own)):
-            distances = np.maximum(distances, (x != 0) * np.abs(deviations) / spread)
-    return distances
+        if not (own.any() and (spread := _spread(deviations := x - select(x, own, 0.5), own))):
+            continue
+        z = (x != 0) * deviations / spread
+        distances = np.maximum(distances, sizes := np.abs(z))
+        for side in (z, -z) if sizes.max() > REMOTE else ():
+            steps = np.r_[
+                side[(side <= REMOTE) & (w > 0)].max(), np.sort(side[(side > REMOTE) & (w > 0)])
+            ]
+            detached |= side >= steps[1:][steps[1:] > GAP * steps[:-1]].min(initial=np.inf)
+    return distances, detached
 
 
 class _Additive:
@@ -73,8 +83,9 @@ class _Additive:
         linear = np.delete(np.arange(X.shape[1]), curved)
         self.linear, self.curved, self.w = linear, curved, w
         self.drivers = np.sort(np.r_[linear, [block.columns.start for block in blocks]])
-        distances = _distances(X[:, self.drivers], w)
+        distances, detached = _distances(X[:, self.drivers], w)
         self.remote = distances > max(REMOTE, select(distances, w, 0.5))
+        self.detached = detached & self.remote
         near = w * ~self.remote
         self.origin = near @ X / near.sum()
         self.height = select(data.y, w, 0.5)
@@ -140,7 +151,13 @@ class _Additive:
         ratio = float(u @ (self.D[:, -1] - residuals) ** 2 / (u @ residuals**2 + 1e-20))
         cap = np.where(self.remote, max(DOUBT_OF_NOISE, DOUBT_OF_CURVE * ratio), np.inf)
         variance = 1 + precision * linear / left + np.minimum(precision * curved / left, cap)
-        return residuals / left / np.sqrt(variance)
+        errors = residuals / left / np.sqrt(variance)
+        most = 2 * _spread(errors, self.w)
+        return np.where(
+            (np.abs(errors) < RESOLUTION) & (most < RESOLUTION / 2),
+            errors.clip(-most, most),
+            errors,
+        )
 
     def lift(self, theta: Array) -> Array:
         """Working coefficients, or columns of them, as the fit at `origin` and the slopes of X."""
@@ -175,12 +192,12 @@ def _inverse_root(A: Array) -> Array:
     return lapack.dtrtri(root)[0]
 
 
-def _descend(model: _Additive, weights: Array) -> Array:
-    """From these weights to a resistant curve, and its errors. Remote rows join once predicted.
+def _descend(model: _Additive, inside: Mask, weights: Array) -> Array:
+    """From these weights to a resistant curve, and its errors. Other rows join once predicted.
 
     Huber's weights come first. They never reject a row, so a narrow peak still draws the curve.
     """
-    w, inside = model.w, ~model.remote
+    w = model.w
     model.weigh(inside * weights, float(w @ inside))
     for _ in range(2):
         errors = model.residuals(model.solve(model.variances)[0])
@@ -200,7 +217,7 @@ def _descend(model: _Additive, weights: Array) -> Array:
 
 def _leaves_a_stretch(model: _Additive, errors: Array) -> bool:
     """Whether the large errors of one sign gather along some smooth term, by a chi-square test."""
-    w, columns = model.w * ~model.remote, model.D[:, model.free : -1]
+    w, columns = model.w * ~model.detached, model.D[:, model.free : -1]
     signs = np.sign(errors) * (_sizes(errors, w) > READMITTED)
     signs -= w @ signs / w.sum()
     variances = np.einsum("ij,ij,i->j", columns, columns, w) * (w @ signs**2 / w.sum()) + 1e-300
@@ -210,28 +227,31 @@ def _leaves_a_stretch(model: _Additive, errors: Array) -> bool:
 
 def _surprise(errors: Array, w: Array) -> float:
     """Minus the log likelihood of errors that are normal or, at a charge, of any size at all."""
-    scale, sizes = max(_spread(errors, w), EXACT), _sizes(errors, w)
+    scale, sizes = max(_spread(errors, w), RESOLUTION), _sizes(errors, w)
     return float(w @ (np.log(scale) + np.minimum(sizes**2 / 2, CHARGE + np.log1p(sizes))))
 
 
 def _start(model: _Additive) -> tuple[_Additive, Array]:
     """A first curve and its errors, from weights that fall with the distance from the median of y.
 
-    That takes a step, or a steep rise after a long flat, for outliers. So if it leaves out a
-    stretch, least squares is a second start, and the curve whose errors are likelier wins.
+    That may take a step, a steep rise after a long flat or the long tail of a variable for
+    outliers. So if it leaves out a stretch, least squares on all rows that no gap cuts off is a
+    second start. It wins if it fits most of those rows, and its errors are likelier.
     """
-    other, near = copy(model), model.w * ~model.remote
+    other, near = copy(model), model.w * ~model.detached
     other.variances, other.generous = model.variances.copy(), model.generous.copy()
-    errors = _descend(model, np.maximum(np.abs(model.D[:, -1]) / 2, 1) ** -2.0)
+    errors = _descend(model, ~model.remote, np.maximum(np.abs(model.D[:, -1]) / 2, 1) ** -2.0)
     if _leaves_a_stretch(model, errors):
-        rival = _descend(other, np.ones(len(near)))
-        if _surprise(rival, near) < _surprise(errors, near):
+        rival = _descend(other, ~model.detached, np.ones(len(near)))
+        left = near * (_sizes(errors, near) > READMITTED)
+        explained = left @ (_sizes(rival, near) < READMITTED) > EXPLAINED * left.sum()
+        if explained and _surprise(rival, near) < _surprise(errors, near):
             return other, rival
     return model, errors
 
 
 def _sizes(errors: Array, w: Array) -> Array:
-    return (np.abs(errors) / max(_spread(errors, w), EXACT)).clip(0, 1e50)
+    return (np.abs(errors) / max(_spread(errors, w), RESOLUTION)).clip(0, 1e50)
 
 
 class _Noise:
@@ -332,6 +352,8 @@ def _scores(model: _Additive, noise: _Noise) -> Scores:
 
 
 def _check(data: ModelData) -> None:
+    if not data.intercept:
+        raise ValueError("Curves are centred, so a model with s() needs an intercept.")
     if data.absorbed:
         raise ValueError(
             "s() does not combine with absorbed factors; write them as ordinary terms."

@@ -26,22 +26,6 @@ def spectra(roughness: Array) -> Array:
 
 
 @subroutine
-def _sweep(A: Array, k: int, variance: float) -> None:
-    """Goodnight's sweep of column k of a cross-product matrix, under a prior variance."""
-    pivot = max(A[k, k], 0.0) + 1 / variance
-    row = A[k]
-    for i in range(len(A)):
-        if i != k:
-            other, factor = A[i], A[i, k] / pivot
-            for j in range(len(A)):
-                other[j] -= factor * row[j]
-            other[k] = -factor
-    for j in range(len(A)):
-        row[j] /= pivot
-    row[k] = 1 / pivot
-
-
-@subroutine
 def _given_others(gram: Array, variances: Array, start: int, stop: int) -> Array:
     """Cross-products of one block's columns and y, with the other columns integrated out."""
     order, others = np.empty(len(gram), np.intp), 0
@@ -76,23 +60,59 @@ def _given_others(gram: Array, variances: Array, start: int, stop: int) -> Array
 
 
 @subroutine
-def _average(shapes: Array, squares: Array, kept: Array) -> float:
-    """The log Bayes factor for columns with these squared z statistics, against no signal.
+def _tridiagonalise(A: Array) -> None:
+    """Householder's reflections, from the last row up. They leave the last coordinate alone."""
+    v, u = np.empty(len(A)), np.empty(len(A))
+    for m in range(len(A) - 1, 1, -1):
+        length = 0.0
+        for j in range(m):
+            v[j] = A[m, j]
+            length += v[j] ** 2
+        if length < 1e-200:
+            continue
+        A[m, m - 1] = -np.sqrt(length) if v[m - 1] > 0 else np.sqrt(length)
+        half = length - A[m, m - 1] * v[m - 1]
+        v[m - 1] -= A[m, m - 1]
+        along = 0.0
+        for i in range(m):
+            total = 0.0
+            for j in range(m):
+                total += A[i, j] * v[j]
+            u[i] = total / half
+            along += u[i] * v[i] / (2 * half)
+        for i in range(m):
+            u[i] -= along * v[i]
+        for i in range(m):
+            for j in range(m):
+                A[i, j] -= v[i] * u[j] + u[i] * v[j]
 
-    A row of `shapes` times one of the `SIZES` is each column's signal over its noise. The mean
-    share of each column that the candidates keep goes into `kept`.
+
+@subroutine
+def _average(gram: Array, shapes: Array, inflation: Array, noise: float, kept: Array) -> float:
+    """The log Bayes factor, against no signal, of columns with these cross-products, y's last.
+
+    A row of `shapes` times one of the `SIZES` gives their prior variances, in units of the variance
+    of the first one's estimate. The mean share of each that the candidates keep goes into `kept`.
     """
-    logs, highest = np.empty((len(shapes), len(SIZES))), -np.inf
+    k, highest = len(kept), -np.inf
+    logs, signals = np.empty((len(shapes), len(SIZES))), np.empty((len(shapes), k))
+    A, sd = np.zeros((k + 1, k + 1)), np.empty(k)
     for a in range(len(shapes)):
-        for b in range(len(SIZES)):
-            total, product = 0.0, 1.0
-            for j in range(len(squares)):
-                signal = SIZES[b] * shapes[a, j]
-                total += squares[j] * signal / (1 + signal)
-                product *= 1 + signal
+        for i in range(k):
+            sd[i] = np.sqrt(shapes[a, i] / inflation[i] * inflation[0] / gram[0, 0])
+            for j in range(i + 1):
+                A[i, j] = A[j, i] = gram[i, j] * sd[i] * sd[j]
+            A[k, i], signals[a, i] = gram[k, i] * sd[i] / np.sqrt(noise * inflation[i]), A[i, i]
+        _tridiagonalise(A)
+        for b in range(len(SIZES)):  # the pivots of I + size A give its determinant and inverse
+            size, pivot, product, total = SIZES[b], 1.0, 1.0, 0.0
+            for i in range(k):
+                below = (size * A[i, i - 1]) ** 2 / pivot if i else 0.0
+                pivot = max(1 + size * A[i, i] - below, 1.0)
+                product *= pivot
                 if product > 1e200:
-                    total, product = total - np.log(product), 1.0
-            logs[a, b] = (total - np.log(product)) / 2
+                    total, product = total + np.log(product), 1.0
+            logs[a, b] = (size * A[k, k - 1] ** 2 / pivot - total - np.log(product)) / 2
             highest = max(highest, logs[a, b])
     mass = 0.0
     kept.fill(0.0)
@@ -100,10 +120,10 @@ def _average(shapes: Array, squares: Array, kept: Array) -> float:
         for b in range(len(SIZES)):
             weight = np.exp(logs[a, b] - highest)
             mass += weight
-            for j in range(len(squares) * (weight > 1e-9)):
-                signal = SIZES[b] * shapes[a, j]
+            for j in range(k * (weight > 1e-9)):
+                signal = SIZES[b] * signals[a, j]
                 kept[j] += weight * signal / (1 + signal)
-    for j in range(len(squares)):
+    for j in range(k):
         kept[j] = min(kept[j] / mass, 1 - 1e-12)
     return float(highest + np.log(mass / logs.size))
 
@@ -120,35 +140,33 @@ def update_variances(
     The noise is the penalised sum of squares, at least `floor`, over `df`; a column's evidence sees
     `inflation` times as much. `generous` gets the variances given that each term is a curve.
     """
+    zero, straight = bounds[0], np.full((1, 1), LINE_SIZE)  # a literal 0 would compile a copy
     for b in range(len(bounds) - 1):
-        start, size = bounds[b], bounds[b + 1] - bounds[b]
-        A = _given_others(gram, variances, start, start + size)
+        start, stop = bounds[b], bounds[b + 1]
+        size, own, effects = stop - start, variances[start:stop], inflation[start:stop]
+        A = _given_others(gram, variances, start, stop)
+        noise = max(_given_others(A, own, zero, zero)[0, 0], floor) / df
         for j in range(size):
-            if variances[start + j] > 0:
-                _sweep(A, j, variances[start + j])
-        noise = max(A[size, size], floor) / df
-        # What the data say of each coefficient, given the priors of all the others.
-        information, squares, kept = np.empty(size), np.empty(size), np.empty(size)
-        for j in range(size):
-            precision, score = A[j, j], A[j, size]
-            if variances[start + j] > 0:
-                precision, score = 1 / precision - 1 / variances[start + j], score / precision
-            information[j] = max(precision, 1e-6 * gram[start + j, start + j] + 1e-9)
-            squares[j] = score**2 / (information[j] * noise * inflation[start + j])
-        own = np.empty((len(shapes), size - 1))
-        for j in range(1, size):
-            ratio = information[j] / inflation[start + j] * inflation[start + 1] / information[1]
-            for a in range(len(shapes)):
-                own[a, j - 1] = shapes[a, start + j] * ratio
-        line = _average(np.full((1, 1), LINE_SIZE), squares[:1], kept[:1])
-        curve = _average(own, squares[1:], kept[1:]) + max(line, -1.0)  # a curve may be level
+            A[j, j] = max(A[j, j], 0.0) + 1e-12 * max(gram[start + j, start + j], ALIASED * df)
+        kept, alone, bends = np.empty(size), np.zeros(size), np.empty((len(shapes), size - 1))
+        line = _average(_given_others(A, alone, zero, zero + 1), straight, effects, noise, kept[:1])
+        beside_curve = _given_others(A, own, zero, zero + 1)
+        _average(beside_curve, straight, effects, noise, kept[:1])
+        alone[0] = max(FREE_LINE / A[0, 0], own[0])
+        for a in range(len(shapes)):
+            for j in range(1, size):
+                bends[a, j - 1] = shapes[a, start + j]
+        beside_line = _given_others(A, alone, zero + 1, size)
+        curve = _average(beside_line, bends, effects[1:], noise, kept[1:])
+        curve += max(line, -1.0)  # a curve may be level
         top = max(line, curve, 0.0)
-        nothing = NOTHING * np.exp(-top)
-        straight, bent = LINE * np.exp(line - top), CURVE * np.exp(curve - top)
+        of_line, of_curve = LINE * np.exp(line - top), CURVE * np.exp(curve - top)
+        total = NOTHING * np.exp(-top) + of_line + of_curve
         for j in range(size):
-            share = kept[j] * (bent + straight * (j == 0)) / (nothing + straight + bent)
-            variances[start + j] = (share >= NEGLIGIBLE) * share / (1 - share) / information[j]
+            information = beside_line[j - 1, j - 1] if j else beside_curve[0, 0]
+            share = kept[j] * (of_curve + of_line * (j == 0)) / total
+            own[j] = (share >= NEGLIGIBLE) * share / (1 - share) / information
             least = FREE_LINE if j == 0 else 1e-8
-            generous[start + j] = max(kept[j] / (1 - kept[j]), least) / information[j]
+            generous[start + j] = max(kept[j] / (1 - kept[j]), least) / information
             if gram[start + j, start + j] < ALIASED * df:  # as the line of s(x) is, beside x
-                variances[start + j], generous[start + j] = 0.0, ALIASED / df
+                own[j], generous[start + j] = 0.0, ALIASED / df

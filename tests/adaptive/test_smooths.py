@@ -248,3 +248,29 @@ def test_precise_data_are_followed_to_their_ends(shape):
     result = rr.fit("y ~ s(wave)", data)
     far = (data.wave - 0.6).abs() > 0.1
     assert (result.fitted - data["mean"])[far].abs().max() < 0.1
+
+
+def test_the_bayes_factor_of_correlated_columns_is_the_gaussian_one():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12, 5)) + 2 * rng.normal(size=(12, 1))
+    y, shapes = X[:, 1] + rng.normal(size=12), smoothness.spectra(np.arange(1.0, 6) ** 4)
+    priors = [size * shape / (X[:, 0] @ X[:, 0]) for shape in shapes for size in smoothness.SIZES]
+    logs = []
+    for prior in priors:
+        covariance = np.eye(12) + X * prior @ X.T
+        logs.append(
+            (y @ (y - np.linalg.solve(covariance, y)) - np.linalg.slogdet(covariance)[1]) / 2
+        )
+    D = np.column_stack([X, y])
+    found = smoothness._average(D.T @ D, shapes, np.ones(5), 1.0, np.empty(5))
+    assert found == pytest.approx(np.log(np.mean(np.exp(logs))), rel=1e-8)
+
+
+@pytest.mark.r
+def test_the_long_tail_of_bostons_crime_rate_is_followed():
+    from rpy2 import robjects
+
+    data = pd.DataFrame({k: np.array(robjects.r(f"MASS::Boston${k}")) for k in ("medv", "crim")})
+    result, tail = rr.fit("medv ~ s(crim)", data), data.crim > 15
+    assert not tail[result.outliers].any()
+    assert result.fitted[tail].median() == pytest.approx(data.medv[tail].median(), abs=1.5)
