@@ -28,6 +28,7 @@ from robustreg.numerics.scaling import Units, standard_columns, standardize
 from robustreg.numerics.weighted import scale_about_median
 from robustreg.reduction.bases import BASES, make_basis
 from robustreg.reduction.fitted import STRUCTURES, fitted_axes, ridge_axes
+from robustreg.robust.trimmed import robust_scaling
 from robustreg.solvers.kernels import (
     KERNELS,
     Kernel,
@@ -48,6 +49,7 @@ _MOST_COMPONENTS = 200  # that "auto" tries
 _FAINT = 1e-3  # the sum of a component's squared scores
 _MOST_REFINED = 50_000  # rows; with more, a narrow kernel needs a higher rank than it gets
 RELEVANCE = "relevance"  # the value of gamma that learns one for each column
+_REMOTE, _MOST_REMOTE = 2.5, 0.15  # MADs from a column's median; the share of rows it may cost
 _RELEVANCE_COLUMNS = 50  # the most for which "auto" tries it
 _RELEVANCE_ROWS = 30  # the fewest, besides one for each column
 
@@ -69,8 +71,14 @@ def _n_varying(X: Array, w: Array) -> int:
 
 
 def _relevance_kernel(X: Array, y: Array, w: Array) -> RelevanceKernel:
-    """The kernel that suits these rows. Its cost is cubic, so of many rows it sees 200 to 600."""
+    """The kernel that suits these rows. Its cost is cubic, so of many rows it sees 200 to 600.
+
+    It sees none that are remote in X, since a kernel can always be found that fits those.
+    """
     distinct = thin(ModelData(X, y, w), len(y))
+    Z, _, _, continuous = robust_scaling(distinct.X, distinct.frequencies)
+    distances = np.abs(Z[:, continuous]).max(axis=1, initial=0.0).round(9)
+    distinct = distinct.take(distances <= max(_REMOTE, np.quantile(distances, 1 - _MOST_REMOTE)))
     few = thin(distinct, min(max(len(distinct.y) // 2, 200), 600))
     units, X, y = standardize(few.X, few.y, few.frequencies, True, True)
     y /= peak_scale(X, y)
