@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 import r_bridge
+from robustreg.simulation.designs.base import Draw
 from robustreg.simulation.designs.linear import draw_collinear
 
 # (n, p, rho). The estimator's constants were chosen on the first list, with other seeds.
@@ -53,6 +54,35 @@ def draws(sizes, count, seed, slopes=SLOPES, n_test=0, widened=True):
 def wide_draws(count, seed, n_test=0):
     """The same with p > n, where lmrob has no fit and the last eigenvector carries no signal."""
     return draws(WIDE, count, seed, SLOPES[:3], n_test)
+
+
+def _ar1(p):
+    return 0.7 ** np.abs(np.subtract.outer(np.arange(p), np.arange(p)))
+
+
+def draw_sparse(rng, n, p, active, outliers, slopes):
+    """AR(1) columns, an R^2 of 0.9 and unit noise. The slopes are "normal" or of "equal" size.
+
+    A tenth of the rows may be "shifted" by 10, or "scattered": they get noise of SD 2.5 in every
+    column, and the opposite of their mean as the response.
+    """
+    X, coef = rng.standard_normal((n, p)) @ np.linalg.cholesky(_ar1(p)).T, np.zeros(p)
+    coef[rng.choice(p, active, replace=False)] = rng.standard_normal(active)
+    coef = np.sign(coef) if slopes == "equal" else coef
+    coef *= 3 / np.sqrt(coef @ _ar1(p) @ coef)
+    y, bad = X @ coef + rng.standard_normal(n), np.arange(n) < (outliers != "clean") * (n // 10)
+    if outliers == "shifted":
+        y[bad] += 10
+    if outliers == "scattered":
+        X[bad] += 2.5 * rng.standard_normal((bad.sum(), p))
+        y[bad] = -X[bad] @ coef
+    return Draw(X, y, coef, 0.0, outliers=bad)
+
+
+def excess_error(draw, coefficients):
+    """The mean squared error of prediction at new rows of `draw_sparse`, beyond the noise."""
+    miss = coefficients[1:] - draw.coef
+    return coefficients[0] ** 2 + miss @ _ar1(len(miss)) @ miss
 
 
 def lmrob(X, y, **options):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
 
+from robustreg.adaptive.fitting import fit_rows
 from robustreg.data.frame import model_frame
 from robustreg.data.model import ModelData
 from robustreg.data.validation import check_training_data
@@ -18,15 +18,14 @@ from robustreg.numerics.weighted import MAD_TO_SD, evenly
 from robustreg.report.progress import elapsed
 from robustreg.report.style import Figure
 from robustreg.report.summary import Reportable, Summary
-from robustreg.robust.studentized import ROUNDING, Studentized, linear_test, readmit
-from robustreg.robust.trimmed import REACH, robust_distances, robust_scaling
+from robustreg.robust.studentized import ROUNDING, Studentized
+from robustreg.robust.ties import least_scale
+from robustreg.robust.trimmed import robust_scaling
 from robustreg.solvers.kernels import DENSE_ROWS
-from robustreg.uncertain.screening import resolution, trimmed_start
 from robustreg.uncertain.variables import holds_intervals
 
 MAX_COLUMNS = 1000
 CURVE_ROWS = 10_000  # the most rows that a curve is fitted on
-DECISIVE = 1e-4  # times the level: the median p-value of rows that only the second start flags
 _RULES = {
     "method": one_of("residual", "fpsvr"),
     "kernel": one_of("linear", "rbf"),
@@ -106,8 +105,8 @@ def detect_outliers(
 ) -> Outliers:
     """Flag the rows that do not follow the regression of y on X.
 
-    The default rule trusts the rows close to a resistant fit, tests every row against a
-    least-squares fit of the trusted ones, readmits those that pass, and flags p < level / n.
+    Each row is tested against least squares on the rows that belong, and flagged if p < level / n.
+    The linear rule is the default fit's own, so `fit(...).outliers` differs by the level alone.
 
     Parameters
     ----------
@@ -126,8 +125,8 @@ def detect_outliers(
     """
     kernel = ("rbf" if method == "fpsvr" else "linear") if kernel is None else kernel
     check_values("detect_outliers", {"method": method, "kernel": kernel, "level": level}, _RULES)
-    X, y, index, used = _arrays(X, y)
-    n, p = X.shape
+    data, index, used = _arrays(X, y)
+    X, y, (n, p) = data.X, data.y, data.X.shape
     if p > MAX_COLUMNS:
         raise ValueError(f"detect_outliers takes at most {MAX_COLUMNS:,} predictors; got {p:,}.")
 
@@ -142,21 +141,18 @@ def detect_outliers(
     else:
         if n < (least := p + 4 if kernel == "linear" else 8):
             raise ValueError(f"Testing for outliers needs at least {least} rows here; got {n}.")
-        Z, centre, spread, continuous = robust_scaling(np.column_stack([X, y]), np.ones(n))
-        y = y.clip(centre[-1] - REACH * spread[-1], centre[-1] + REACH * spread[-1])
         if kernel == "linear":
-            X = X.clip(centre[:-1] - REACH * spread[:-1], centre[:-1] + REACH * spread[:-1])
-            result = _linear(X, y, Z, continuous[:-1], level / n)
+            result, cutoff = _linear(data, level / n)
         else:
-            result = _smooth(y, Z, continuous[:-1], spread[-1], level / n)
+            result = _smooth(X, y, level / n)
+            cutoff = result.cutoff(level / n)
         scores, pvalues, fitted = result.scores, per_row(result.pvalues()), y - result.residuals
-        cutoff = result.cutoff(level / n)
         rule = f"studentised residuals, {kernel}, level {level:g}"
     scores = per_row(scores)
     return Outliers(np.abs(scores) > cutoff, scores, cutoff, pvalues, per_row(fitted), index, rule)
 
 
-def _arrays(X: Any, y: Any) -> tuple[Array, Array, pd.Index, Indices]:
+def _arrays(X: Any, y: Any) -> tuple[ModelData, pd.Index, Indices]:
     """The complete rows, the labels of all rows, and the positions of the complete ones."""
     if isinstance(X, str):
         frame = model_frame(X, y)
@@ -165,7 +161,7 @@ def _arrays(X: Any, y: Any) -> tuple[Array, Array, pd.Index, Indices]:
                 "detect_outliers needs an intercept and predictors, with factors as ordinary "
                 "terms. For other models, see fit(...).outliers."
             )
-        return frame.data.X, frame.data.y, frame.labels, frame.positions
+        return frame.data, frame.labels, frame.positions
     if holds_intervals(X) or holds_intervals(y):
         raise ValueError(
             "For intervals, use UncertainSVR().fit(X, y).outliers_. To take a predictor's bands "
@@ -181,7 +177,7 @@ def _arrays(X: Any, y: Any) -> tuple[Array, Array, pd.Index, Indices]:
             f"{str(error).splitlines()[0].rstrip('.:')}. X and y must hold finite numbers, a row "
             "for each case; detect_outliers('y ~ .', data) codes factors and skips missing values."
         ) from None
-    return X, y, labels[0] if labels else pd.RangeIndex(len(y)), np.arange(len(y))
+    return ModelData.of(X, y), labels[0] if labels else pd.RangeIndex(len(y)), np.arange(len(y))
 
 
 def _median_fit(X: Array, y: Array, w: Array, **settings: Any) -> Array:
@@ -190,51 +186,39 @@ def _median_fit(X: Array, y: Array, w: Array, **settings: Any) -> Array:
     return SVR(epsilon=0.0, standardize=False, **settings).fitter()(ModelData(X, y, w)).predict(X)
 
 
-def _trusted(X: Array, y: Array, w: Array, step: float, most_zeros: int, **settings: Any) -> Mask:
-    """Rows within 2.5 robust SDs, or one step, of a median regression on standardised data.
+def _trusted(X: Array, y: Array, w: Array, floor: float, **settings: Any) -> Mask:
+    """Rows within 2.5 robust SDs, of at least `floor`, of a median regression.
 
-    The fit passes through up to `most_zeros` rows whatever the noise, so the SD leaves those out.
+    The fit passes through some rows whatever the noise, so the SD leaves those out.
     """
     y = y.clip(-1e6, 1e6)
     size = np.abs(y - _median_fit(X, y, w, **settings))
-    zeros = min(int(np.count_nonzero(size < 1e-6)), most_zeros, len(y) - 1)
+    zeros = min(int(np.count_nonzero(size < 1e-6)), len(y) - 1)
     scale = MAD_TO_SD * np.median(np.partition(size, zeros)[zeros:])
-    return size <= max(2.5 * scale, step, 1e-6)
+    return size <= max(2.5 * scale, 2.5 * floor, 1e-6)
 
 
-def _linear(X: Array, y: Array, Z: Array, continuous: Mask, level: float) -> Studentized:
-    """Start from a median regression that gives little weight to outlying x.
-
-    A cluster of a fifth of the rows can mislead that start, so least trimmed squares gives a second
-    one. Alone it raises too many false flags, so it counts only where its evidence is decisive.
-    """
-    (n, p), ones = X.shape, np.ones(len(y))
-    far = chdtri(max(continuous.sum(), 1), 0.05)
-    w = far / np.maximum(robust_distances(X, ones) ** 2, far)
-    kept = _trusted(Z[:, :-1], Z[:, -1], w, resolution(Z[:, -1], ones), p + 1, C=100.0)
-
-    def test(rows: Mask) -> Studentized:
-        return linear_test(X, y, ones, rows)[0]
-
-    first = readmit(test, kept, level)
-    if n < 2 * p + 4:
-        return first
-    second = readmit(test, trimmed_start(X, y, ones), level)
-    masked = np.abs(second.scores[second.rejects(level) & ~first.rejects(level)])
-    decisive = len(masked) > 1 and np.median(masked) > second.cutoff(DECISIVE * level)
-    return second if decisive else first
+def _linear(data: ModelData, level: float) -> tuple[Studentized, float]:
+    """The default fit's own scores, and its cutoff at this level."""
+    fit = fit_rows(data, shrink=False)
+    assert fit.noise and fit.scale is not None
+    result = Studentized(data.y - fit.predict(data.X), fit.noise.scores, fit.noise.df, fit.scale)
+    return result, fit.noise.lowered * result.cutoff(level)
 
 
-def _smooth(raw: Array, Z: Array, continuous: Mask, unit: float, level: float) -> Studentized:
+def _smooth(X: Array, raw: Array, level: float) -> Studentized:
     """The rule for a curve. Of many rows, a sample fits it and the others are predicted."""
-    n, X, y, unit = len(Z), Z[:, :-1], Z[:, -1], unit if np.isfinite(unit) else 1.0
-    floor = ROUNDING * abs(float(np.median(raw))) / unit
+    n = len(raw)
+    Z, centre, spread, continuous = robust_scaling(np.column_stack([X, raw]), np.ones(n))
+    X, y, continuous = Z[:, :-1], Z[:, -1], continuous[:-1]
+    unit = spread[-1] if np.isfinite(spread[-1]) else 1.0
+    floor = max(ROUNDING * abs(centre[-1]) / unit, least_scale(y, np.ones(n)))
     sample = np.argsort(np.einsum("ij,ij->i", X, X), kind="stable")[evenly(n, CURVE_ROWS)]
     points, start, ones = X[sample], y[sample], np.ones(len(sample))
     if not continuous.all():  # the start is too stiff to follow a large effect of a rare level
         start = start - _median_fit(points[:, ~continuous], start.clip(-1e6, 1e6), ones, C=100.0)
     settings = {"kernel": "rbf", "C": 1.0, "gamma": typical_gamma(points), "max_rank": CURVE_RANK}
-    trusted = _trusted(points, start, ones, resolution(y, np.ones(n)), n, **settings)
+    trusted = _trusted(points, start, ones, floor, **settings)
     result = curve_test(X, y, sample, trusted, floor, level)
     return replace(result, residuals=unit * result.residuals)
 

@@ -1,6 +1,6 @@
 """The residual scale, the flagged rows and the row weights of any fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,9 @@ class Verdict:
     flags: Mask
     weights: Array
     centre: float = 0.0
-    limit: float | None = None  # of the residual rule, around the centre
+    # The residual rule flags the `judged` residuals beyond this `limit` around the centre.
+    judged: Array | None = None
+    limit: float = 0.0
 
 
 def _noise(fit: Fit, y: Array, residuals: Array, w: Array) -> float:
@@ -49,7 +51,7 @@ def judge(
     floor = least_scale(y, w) if scale > noise or tied_share(y - median(y, w), w) else 0.0
     limit = max(CUTOFF * max(scale, floor), 10 * noise * (scale <= noise))
     flags, scale = deviations > limit, float(scale * (scale > noise))
-    return Verdict(scale, flags, np.where(flags, 0.0, 1.0), centre, limit)
+    return Verdict(scale, flags, np.where(flags, 0.0, 1.0), centre, residuals, limit)
 
 
 def judge_least_squares(fit: Fit, y: Array, residuals: Array, w: Array, edf: float) -> Verdict:
@@ -58,4 +60,4 @@ def judge_least_squares(fit: Fit, y: Array, residuals: Array, w: Array, edf: flo
     scale = float(np.sqrt(w @ residuals**2 / df)) if df > 0 else 0.0
     rule = judge(fit, y, residuals, w, edf)
     scale *= scale > _noise(fit, y, residuals, w)
-    return Verdict(scale, rule.flags, np.ones(len(y)), rule.centre, rule.limit)
+    return replace(rule, scale=scale, weights=np.ones(len(y)))

@@ -11,6 +11,7 @@ from robustreg.plots import marks
 from robustreg.report.style import COLORS, GREY, MARKERS
 
 ROW_KINDS = ("regular", "vertical outlier", "good leverage", "bad leverage")
+_STUDENTISED = "Studentised residual"
 _STYLES = tuple(
     {"color": COLORS[color], "marker": MARKERS[k]} for k, color in enumerate((0, 3, 2, 1))
 )
@@ -26,6 +27,7 @@ class Rows:
     centre: float
     scale: float
     cutoff: float
+    studentised: bool = False
 
     def worst(self) -> Indices:
         flagged = np.flatnonzero(self.flags)
@@ -81,6 +83,7 @@ def draw_outlier_map(panel: Any, rows: Rows, distances: Array, far: float) -> No
     named = np.r_[rows.worst()[:12], good[np.argsort(-distances[good])][:4]]
     marks.label_rows(panel, distances, heights, rows.labels, named, 16)
     ylabel = "Residual / robust scale" if rows.scale else "Residual (exact fit)"
+    ylabel = _STUDENTISED if rows.studentised else ylabel
     panel.set(xlabel="Robust distance of the predictors", ylabel=ylabel, title="Outlier map")
     marks.legend_below(panel)
 
@@ -91,7 +94,9 @@ def draw_residuals(panel: Any, rows: Rows, fitted: Array, response: str) -> None
     fitted, remark = near(fitted, rows.flags)
     _by_flag(panel, fitted, rows.residuals, rows)
     label = f"Fitted {marks.short(response)}{remark}"
-    panel.set(xlabel=label, ylabel="Residual", title="Residuals")
+    panel.set(
+        xlabel=label, ylabel=_STUDENTISED if rows.studentised else "Residual", title="Residuals"
+    )
 
 
 def draw_curve(

@@ -11,7 +11,7 @@ from scipy.special import chdtri, ndtri
 from robustreg.data.labels import Series, longest_series, readable_names
 from robustreg.data.predictors import Predictors
 from robustreg.fits import Fit, Reduction
-from robustreg.inference.flags import CUTOFF, judge
+from robustreg.inference.flags import CUTOFF
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.weighted import evenly, mad, median
 from robustreg.plots import effects, reduction, residuals
@@ -60,15 +60,16 @@ def component_distances(fit: Fit, X: Array) -> pd.DataFrame:
 
 
 def _rows(result: Estimates) -> residuals.Rows:
-    """The residuals with the centre and scale that flagged them, not least squares' own scale."""
-    data, values = result.data, result.residuals.to_numpy()
-    centre, scale = result.analysis.verdict.centre, result.scale
-    if result.fit.classical:
-        scale = judge(result.fit, data.y, values, data.frequencies, result.edf or 0).scale or scale
-    cutoff = CUTOFF
-    if scale and result.fit.rows:  # it may trust longer tails than the residual rule
+    """The residuals that the rows were flagged by, with the limits that flagged them."""
+    verdict, noise, labels = result.analysis.verdict, result.fit.noise, result.frame.index
+    values, scale, cutoff = result.residuals.to_numpy(), result.scale, CUTOFF
+    if scale and noise:
+        return residuals.Rows(noise.scores, result.flags, labels, 0.0, 1.0, noise.cutoff, True)
+    if scale and verdict.judged is not None:
+        values, scale = verdict.judged, verdict.limit / CUTOFF
+    elif scale:  # a method's own rule may trust longer tails than the residual rule
         cutoff = max(cutoff, 1.05 * np.abs(values[~result.flags]).max(initial=0.0) / scale)
-    return residuals.Rows(values, result.flags, result.frame.index, centre, scale, cutoff)
+    return residuals.Rows(values, result.flags, labels, verdict.centre, scale, cutoff)
 
 
 def _limit(distances: Array, w: Array) -> float:

@@ -32,6 +32,10 @@ class Result(Estimates):
     fitted, residuals, weights : Series
         By the labels of the rows used. The weights run from 0 (an outlier) to 1. For a
         method that has none of its own, they are the verdict of the residual rule.
+    precision : Series
+        What multiplies those weights: relative weights, unequal variances and heavy tails.
+    inclusion : Series
+        Each slope's probability of not being 0, from the default method. See `selected`.
     cells : DataFrame
         The cells that the default method repaired or filled.
     outliers, dropped : Index

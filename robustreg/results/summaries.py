@@ -14,6 +14,7 @@ from robustreg.report.tables import format_value
 from robustreg.report.wording import examples
 from robustreg.results.coefficients import SHRUNK, for_print, is_shrunk
 from robustreg.results.estimates import Estimates
+from robustreg.results.weighting import weighting_facts
 
 _LABELS_SHOWN = 12
 _MANY_FLAGGED = 0.25
@@ -168,7 +169,7 @@ def summarise(result: Estimates, level: float, fold: bool) -> Summary:
     if result.vcov:
         facts["Standard errors"] = result.vcov
     facts["Rows flagged as outliers"] = _listed(result.outliers)
-    facts |= _cell_facts(result)
+    facts |= weighting_facts(result) | _cell_facts(result)
     facts["Converged"] = "yes" if result.converged else "no"
     tables, printed = {}, {}
     notes: list[str] = []

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from robustreg.numerics.arrays import Array, Mask
-from robustreg.numerics.linalg import row_blocks, triangle
 
 ROUNDING = 64 * np.finfo(np.float64).eps
 
@@ -66,38 +65,6 @@ def studentize(
     large, tail = large[tail > 1e-100], tail[tail > 1e-100]
     scores[large] = np.copysign(stdtrit(df, tail), scores[large])
     return Studentized(residuals, scores, df, float(np.sqrt(total / df)))
-
-
-def linear_test(X: Array, y: Array, w: Array, kept: Mask) -> tuple[Studentized, Array]:
-    """The test against weighted least squares on the kept rows, and that fit's slopes."""
-    u, p = w * kept, X.shape[1]
-    first = kept.argmax()
-    origin = np.append(X[first], y[first])
-    D = np.column_stack([X, y])
-    D -= origin  # first, so that a constant column becomes exactly 0
-    D -= u @ D / u.sum()
-    R = triangle(D, u)
-    spread = np.sqrt((R * R).sum(axis=0))
-    size = np.abs(origin) + spread / np.sqrt(u.sum())
-    scale = np.where(spread > ROUNDING * size * np.sqrt(u.sum()), spread, np.inf)[:p]
-    U, s, Vt = np.linalg.svd(R[:, :p] / scale, full_matrices=False)
-    precision = ROUNDING * np.sqrt(u.sum() * p) * (size[:p] / scale).max()
-    rank = np.count_nonzero(s > max(precision, 1e-11))
-    directions = (Vt[:rank] / scale).T / s[:rank]
-    coef = directions @ (R[:, p] @ U[:, :rank])
-    residuals, leverage = D @ np.append(-coef, 1.0), np.full(len(D), 1 / u.sum())
-    for rows in row_blocks(D):
-        scores = D[rows, :p] @ directions
-        leverage[rows] += np.einsum("ij,ij->i", scores, scores)
-    if rank < p:  # a row outside the span of the kept ones, as from a rare level, is not predicted
-        rest = D[~kept, :p]
-        unit = np.where(np.isfinite(scale), scale, np.abs(D[:, :p]).max(axis=0) + 1e-9 * size[:p])
-        rest = rest / np.maximum(unit, 1e-300)
-        unseen = np.abs(rest - rest @ Vt[:rank].T @ Vt[:rank]).max(axis=1)
-        leverage[np.flatnonzero(~kept)[unseen > 1e-5 * np.abs(rest).max(axis=1)]] = np.inf
-    floor = ROUNDING * (size[p] + size[:p] @ np.abs(coef))
-    total = float(u[kept] @ residuals[kept] ** 2)
-    return studentize(residuals, leverage, kept, total, u.sum() - rank - 1, floor), coef
 
 
 def readmit(test: Callable[[Mask], Studentized], kept: Mask, level: float) -> Studentized:

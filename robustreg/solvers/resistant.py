@@ -9,6 +9,7 @@ from robustreg.numerics.weighted import (
     quantile,
     scale_about_median,
 )
+from robustreg.robust.ties import least_scale
 from robustreg.solvers import newton
 from robustreg.solvers.losses import TOL, Grid, Loss, Path, minimise, problems, settings
 from robustreg.solvers.spaces import Space
@@ -39,10 +40,11 @@ def pilot(space: Space, y: Array, w: Array) -> tuple[Array, float, float]:
 def resistant_weights(space: Space, y: Array, w: Array) -> tuple[Array, Array]:
     """Bisquare weights of the rows, and the residuals behind them.
 
-    The scale stays at the pilot's, while weighted ridge fits refine the residuals. Their penalty
-    is the ratio of the noise variance to the variance of y.
+    The scale stays at the pilot's, or at the least that tied responses allow, while weighted ridge
+    fits refine the residuals. Their penalty is the ratio of the noise variance to that of y.
     """
     residuals, scale, unit = pilot(space, y, w)
+    scale = max(scale, least_scale(y, w))
     weights = bisquare(residuals / scale)
     if scale <= _TINY * unit:  # most rows lie on the pilot fit exactly
         return weights, residuals

@@ -8,6 +8,9 @@ from numpy.testing import assert_allclose
 
 import robustreg as rr
 from benchmarks.adaptive_breaking import CASES, adaptive, least_squares, mm, squared_errors
+from benchmarks.adaptive_grid import draw_sparse, excess_error
+from robustreg.adaptive.fitting import fit_rows
+from robustreg.data.model import ModelData
 
 CONTAMINATED = ["20% of y shifted 6 SD", "40% bad leverage points"]
 
@@ -206,3 +209,37 @@ def test_a_level_of_nothing_but_codes_is_named_and_spoils_nothing():
     assert result.scale == pytest.approx(errors[~bad].std(), rel=0.1)
     lost, many = result.summary().notes[-2:]
     assert "level[T.c]" in lost and "36%" in many
+
+
+@pytest.mark.parametrize(("n", "p", "active"), [(100, 30, 5), (100, 30, 30), (120, 150, 8)])
+def test_scattered_leverage_points_cost_little(n, p, active):
+    """Each points its own way in X, so it can fit itself."""
+    errors = []
+    for seed in range(6):
+        draw = draw_sparse(np.random.default_rng(seed), n, p, active, "scattered", "normal")
+        good = ~draw.outliers
+        fits = (fit_rows(ModelData.of(draw.X[rows], draw.y[rows])) for rows in (good | True, good))
+        errors.append([excess_error(draw, fit.coefficients) for fit in fits])
+    blind, told = np.mean(errors, axis=0)
+    assert blind < 1.4 * told
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noisy_spectra_with_wrong_responses_are_flagged(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(60, 4)) @ np.sin(np.outer([1, 2, 3, 5], np.linspace(0, 3, 300)))
+    y = X[:, 40] - X[:, 200] + 0.1 * rng.normal(size=60)
+    X += 0.002 * rng.normal(size=X.shape)
+    X[:5] += 0.2 * rng.normal(size=(5, 300))
+    y[:5] += 8
+    assert rr.AdaptiveRegressor(cells=False).fit(X, y).outliers_[:5].all()
+
+
+def test_a_few_clusters_of_clean_rows_are_not_outliers():
+    flagged = []
+    for seed in range(40):
+        rng, cluster = np.random.default_rng(seed), np.arange(240) // 40
+        x = rng.normal(size=240)
+        y = x + 3 * rng.normal(size=6)[cluster] + rng.normal(size=240)
+        flagged.append(rr.fit("y ~ x", {"x": x, "y": y, "g": cluster}, groups="g").flags.mean())
+    assert np.mean(flagged) < 0.02

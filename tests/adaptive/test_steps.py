@@ -13,7 +13,7 @@ from scipy.special import logsumexp, softmax
 from robustreg.adaptive.averaging import ModelAverage
 from robustreg.adaptive.sparse import sparse_posterior
 from robustreg.numerics.linalg import with_ones
-from robustreg.robust.studentized import linear_test
+from robustreg.robust.studentized import deleted
 from robustreg.robust.subsets import held_out, select, whitener
 from robustreg.robust.trimmed import robust_distances, trimmed_regression
 
@@ -44,9 +44,7 @@ def test_studentised_errors_match_statsmodels(seed):
     errors, leverages, rss, df = held_out(D, w, whitener(D, w, np.zeros(5)))
     assert_allclose(errors / np.sqrt(rss / df), influence.resid_studentized_internal)
     assert_allclose(leverages, influence.hat_matrix_diag)
-    tested, slopes = linear_test(X, y, w, w > 0)
-    assert_allclose(slopes, fit.params[1:])
-    assert_allclose(tested.pvalues(), fit.outlier_test()[:, 1], rtol=1e-6)
+    assert_allclose(deleted(errors, w, rss, df, 0.0), influence.resid_studentized_external)
 
 
 def test_trimmed_regression_is_near_the_optimum_over_all_subsets():
