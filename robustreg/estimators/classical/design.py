@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from robustreg.data.model import ModelData
 from robustreg.fits import Fit
@@ -82,12 +83,14 @@ class Design:
 
     def least_squares(self, residuals: Array, w: Array) -> Array:
         """The change of coefficients that fits the residuals; none along undetermined axes."""
-        return np.linalg.solve(self.gram(w), self.Z @ (w * residuals))
+        pull = self.Z @ (w * residuals)
+        return lapack.dgesv(self.gram(w), pull)[2] if len(pull) else pull
 
     def gram(self, w: Array) -> Array:
         """The weighted cross-products of Z, with a ridge that keeps them invertible."""
         gram = (self.Z * w) @ self.Z.T
-        gram.flat[:: len(gram) + 1] += 1e-13 * (gram.diagonal() + self.count)
+        diagonal = gram.ravel()[:: len(gram) + 1]
+        diagonal += 1e-13 * (diagonal + self.count)
         return gram
 
     def residuals(self, coef: Array) -> Array:

@@ -13,7 +13,6 @@ from robustreg.data.model import ModelData
 from robustreg.data.validation import check_new_data
 from robustreg.estimators import tuning
 from robustreg.estimators.composition import Choices, Composed, as_list, is_auto
-from robustreg.estimators.heads import LeastSquaresHead
 from robustreg.estimators.parameters import COUNT, tunable
 from robustreg.fits import Fit, Fitter, Reduction, RowWeights
 from robustreg.numerics.arrays import Array
@@ -21,7 +20,7 @@ from robustreg.numerics.linalg import covariance
 from robustreg.numerics.scaling import Units
 from robustreg.reduction.pls import pls_components
 from robustreg.reduction.trusted import trusted_weights
-from robustreg.solvers.losses import Loss
+from robustreg.solvers.losses import TOL, Grid, Loss, Path
 from robustreg.solvers.spaces import Space
 
 MOST_COMPONENTS = 20  # that "auto" tries
@@ -30,6 +29,15 @@ MOST_COMPONENTS = 20  # that "auto" tries
 @dataclass(slots=True, kw_only=True)
 class _LoadedSpace(Space):
     loadings: Array
+
+
+class _OnUncorrelated(Loss):
+    """Least squares on centred and uncorrelated features, which is one ratio for each."""
+
+    def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
+        weighted, mean = space.M * w, w @ y / w.sum()
+        coef = weighted @ (y - mean) / np.einsum("ji,ji->j", weighted, space.M)
+        return Path(coef[None], np.array([mean]))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -64,7 +72,7 @@ class PLSFeatures(TransformerMixin, Composed):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class PLS(PLSFeatures, LeastSquaresHead):
+class PLS(PLSFeatures):
     """Partial least squares, as in pls::plsr with `scale=TRUE`. It does not resist outliers.
 
     Parameters
@@ -88,6 +96,9 @@ class PLS(PLSFeatures, LeastSquaresHead):
     """
 
     cv: Any = tuning.FOLDS
+
+    def _loss(self, grid: Grid) -> Loss:
+        return _OnUncorrelated()
 
     def _scores(self, residuals: Array, w: Array, loss: Loss) -> Array:
         return np.sqrt(residuals**2 @ w / w.sum())
