@@ -126,7 +126,7 @@ def _guard_slopes(matrix: Array, cov: Array, rows: Array, slopes: Array, gap: Ar
     variances = np.maximum(np.einsum("ij,ij->i", pulls, rows), 0)
     divisors = np.where(variances > 0, variances, np.inf)
     z = np.abs(slopes - gaps) / np.sqrt(divisors)
-    prominence = (z + 0.9 - np.sqrt(2 * np.log(len(z)))).clip(0, 1)
+    prominence = (z + 0.9 - np.sqrt(2 * np.log(len(z) or 1))).clip(0, 1)
     needed = np.maximum((slopes / z.clip(1.6)) ** 2, prominence * (variances + gaps**2))
     short = np.maximum(needed - np.einsum("ij,ij->i", rows @ matrix, rows), 0)
     pulls *= (np.sqrt(short) / divisors)[:, None]

@@ -99,7 +99,8 @@ class Design:
     def restore(self, coef: Array, **details: Any) -> Fit:
         """The fit in the units of the data."""
         plane = self.bread @ coef
-        return Fit(plane[1:], float(self.level + plane[0] - self.origin @ plane[1:]), **details)
+        intercept = float(self.level + plane[0] - self.origin @ plane[1:])
+        return Fit(plane[1:], intercept, edf=float(len(coef)), **details)
 
     @cached_property
     def _leverage(self) -> Array:

@@ -57,6 +57,7 @@ def agrees_with_m(result, weights, scale):
 
 
 @pytest.mark.r
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(("source", "formula", "weights"), CASES)
 def test_mm_is_lmrob(source, formula, weights):
     data = from_r(source)
