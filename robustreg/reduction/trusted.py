@@ -12,7 +12,7 @@ from robustreg.data.model import ModelData
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.linalg import spectrum
 from robustreg.numerics.weighted import mad, median, quantile, robust_scale
-from robustreg.robust.trimmed import robust_distances, robust_scaling
+from robustreg.robust.trimmed import robust_distances, robust_scaling, trimmed_regression
 
 FEWEST_ROWS = 10  # distinct ones; with fewer, none is judged
 CORE = 0.65  # the share of the rows from which the trusted set grows
@@ -63,13 +63,23 @@ class _Rows:
         return max(mad(sizes, self.f * among), 1e-8)
 
 
+def _start(X: Array, rows: _Rows) -> Mask:
+    """Of the three quarters nearest in X, those near a trimmed fit on their leading components."""
+    distances = robust_distances(X, rows.f)
+    near = distances <= quantile(distances, rows.f, 0.75)
+    Z, y, f = rows.Z[near], rows.y[near], rows.f[near]
+    Z -= f @ Z / f.sum()
+    scores = Z @ spectrum(Z, f)[1][:, : min(len(y) // 8, 10)]
+    sizes = np.abs(trimmed_regression(scores, y, f).residuals)
+    near[near] = sizes <= quantile(sizes, f, CORE) + 1e-8
+    return near
+
+
 def _weights(X: Array, rows: _Rows) -> tuple[Array, float]:
-    f, distances = rows.f, robust_distances(X, rows.f)
-    everyone = np.ones(len(f), dtype=bool)
-    kept = (distances <= quantile(distances, f, 0.75)) & (np.abs(rows.y) <= 6)
+    f, kept = rows.f, _start(X, rows)
     for _ in range(4):  # concentration steps on residual and leverage together
         sizes, _, leverages = rows.judged_by(kept)
-        oddness = sizes / rows.scale(sizes, everyone) + np.sqrt(leverages)
+        oddness = sizes / rows.scale(sizes, kept) + np.sqrt(leverages)
         kept = oddness <= quantile(oddness, f, CORE)
     # Rows of ordinary leverage come back first. The others are measured from these alone, so that
     # bad scans with a common fault cannot vouch for each other.

@@ -56,6 +56,14 @@ def test_robust_pls_flags_bad_rows_and_predicts_as_if_told(fault):
     assert rmse(rr.PLS().fit(X, y), *new) > 2 * rmse(robust, *new)
 
 
+@pytest.mark.r
+@pytest.mark.parametrize("seed", range(4))
+def test_many_responses_with_one_shift_are_not_masked(seed):
+    spectra = read_frame("gasoline", "pls")
+    y, bad = spectra.pop("octane"), np.random.default_rng(seed).permutation(60) < 15
+    assert (rr.RobustPLS().fit(spectra, y + 3 * y.std() * bad).outliers_ == bad).all()
+
+
 def test_robust_pls_keeps_a_rare_level():
     rng = np.random.default_rng(0)
     X, level = rng.normal(size=(100, 3)), np.arange(100) < 4
