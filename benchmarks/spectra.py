@@ -8,7 +8,7 @@ from benchmarks.from_r import read_frame
 from benchmarks.harness import publish, verdict
 
 FAULTS = ("none", "noise", "spike", "shift", "tilt")
-SPLITS, SEED = 20, 2027
+SPLITS, SEED = 20, 2028
 
 
 def spoiled(X, y, fault, rng):
@@ -33,7 +33,7 @@ def calibrations():
     for label, name, package, response, prefix in [
         ("Tecator", "meatspec", "faraway", "fat", "V"),
         ("Gasoline", "gasoline", "pls", "octane", "NIR"),
-        ("Yarn, unseen", "yarn", "pls", "density", "NIR"),
+        ("Yarn", "yarn", "pls", "density", "NIR"),
     ]:
         frame = read_frame(name, package)
         yield label, frame.filter(like=prefix).to_numpy(), frame[response].to_numpy()

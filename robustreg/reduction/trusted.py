@@ -9,6 +9,7 @@ for a bad scan to the extent that the scan matters to the regression.
 import numpy as np
 
 from robustreg.data.model import ModelData
+from robustreg.fits import RowWeights
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.linalg import spectrum
 from robustreg.numerics.weighted import mad, median, quantile, robust_scale
@@ -16,7 +17,7 @@ from robustreg.robust.trimmed import robust_distances, robust_scaling, trimmed_r
 
 FEWEST_ROWS = 10  # distinct ones; with fewer, none is judged
 CORE = 0.65  # the share of the rows from which the trusted set grows
-CUT = 4.0  # scales of the studentised residual
+CUT, WRONG = 4.0, 7.0  # scales of the studentised residual, at which the weight falls and ends
 FAR, REMOTE = 10.0, 1000.0  # leverages, over their median, at which the weight falls and ends
 
 
@@ -75,7 +76,7 @@ def _start(X: Array, rows: _Rows) -> Mask:
     return near
 
 
-def _weights(X: Array, rows: _Rows) -> tuple[Array, float]:
+def _weights(X: Array, rows: _Rows) -> tuple[Array, Mask, float]:
     f, kept = rows.f, _start(X, rows)
     for _ in range(4):  # concentration steps on residual and leverage together
         sizes, _, leverages = rows.judged_by(kept)
@@ -85,19 +86,24 @@ def _weights(X: Array, rows: _Rows) -> tuple[Array, float]:
     # bad scans with a common fault cannot vouch for each other.
     for _ in range(10):
         sizes, studentised, leverages = rows.judged_by(kept)
-        scale = rows.scale(studentised, near := leverages <= FAR)
-        before, kept = kept, near & (studentised <= CUT * scale)
+        near = leverages <= FAR
+        before, kept = kept, near & (studentised <= CUT * rows.scale(studentised, near))
         if (before == kept).all():
             break
+    ordinary, scale = kept, rows.scale(studentised, kept)
+    # Then all rows that are not far off enter the fit, so that sound ones in a sparse or curved
+    # region can vouch for each other's responses.
     for _ in range(10):
-        before, kept = kept, (leverages <= REMOTE) & (studentised <= CUT * scale)
+        before, kept = kept, (leverages <= REMOTE) & (studentised <= WRONG * scale)
         if (before == kept).all():
             break
-        scale = rows.scale(studentised := rows.judged_by(kept)[1], near)
-    return np.where(kept, np.minimum(FAR / leverages, 1), 0.0), rows.unit * mad(sizes, f * near)
+        scale = rows.scale(studentised := rows.judged_by(kept)[1], ordinary)
+    agreement = np.clip((WRONG - studentised / scale) / (WRONG - CUT), 0, 1)
+    weights = np.where(kept, agreement * np.minimum(FAR / leverages, 1), 0.0)
+    return weights, (agreement < 1) | (weights < 0.5), rows.unit * mad(sizes, f * ordinary)
 
 
-def trusted_weights(data: ModelData) -> tuple[Array, float | None]:
+def trusted_weights(data: ModelData) -> tuple[RowWeights, float | None]:
     """Robustness weights: 0 for a bad response or a remote X, and less than 1 for a far X.
 
     Also returns a robust scale of the left-out residuals, if the rows were judged.
@@ -106,7 +112,8 @@ def trusted_weights(data: ModelData) -> tuple[Array, float | None]:
     _, first, which = np.unique(table, axis=0, return_index=True, return_inverse=True)
     f, mass = np.bincount(which, data.frequencies), np.bincount(which, data.mass)
     weights, used, scale = np.ones(len(f)), f > 0, None
+    flags = np.zeros(len(f), dtype=bool)
     if used.sum() >= FEWEST_ROWS:
         X, y = data.X[first[used]], data.y[first[used]]
-        weights[used], scale = _weights(X, _Rows(X, y, f[used], mass[used] / f[used]))
-    return weights[which], scale
+        weights[used], flags[used], scale = _weights(X, _Rows(X, y, f[used], mass[used] / f[used]))
+    return RowWeights(weights[which], flags[which]), scale

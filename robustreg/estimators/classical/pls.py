@@ -14,7 +14,7 @@ from robustreg.data.validation import check_new_data
 from robustreg.estimators import tuning
 from robustreg.estimators.composition import Choices, Composed, as_list, is_auto
 from robustreg.estimators.parameters import COUNT, tunable
-from robustreg.fits import Fit, Fitter, Reduction, RowWeights
+from robustreg.fits import Fit, Fitter, Reduction
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.linalg import covariance
 from robustreg.numerics.scaling import Units
@@ -105,9 +105,9 @@ class PLS(PLSFeatures):
 
 
 def _fit_trusted(fitter: Fitter, data: ModelData) -> Fit:
-    weights, scale = trusted_weights(data)
-    fit = fitter(data.counted(data.frequencies * weights))
-    return replace(fit, rows=RowWeights(weights, weights < 0.5), scale=scale)
+    rows, scale = trusted_weights(data)
+    fit = fitter(data.counted(data.frequencies * rows.weights))
+    return replace(fit, rows=rows, scale=scale)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -121,7 +121,7 @@ class RobustPLS(PLS):
     Attributes
     ----------
     weights_, outliers_
-        Each row's robustness weight, and whether that is below 1/2.
+        Each row's robustness weight, and whether that is below 1/2 or its residual over 4 scales.
     scale_ : float
         A robust SD of the residuals of rows that were left out in turn.
     """

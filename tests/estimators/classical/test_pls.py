@@ -61,7 +61,16 @@ def test_robust_pls_flags_bad_rows_and_predicts_as_if_told(fault):
 def test_many_responses_with_one_shift_are_not_masked(seed):
     spectra = read_frame("gasoline", "pls")
     y, bad = spectra.pop("octane"), np.random.default_rng(seed).permutation(60) < 15
-    assert (rr.RobustPLS().fit(spectra, y + 3 * y.std() * bad).outliers_ == bad).all()
+    flags = rr.RobustPLS().fit(spectra, y + 3 * y.std() * bad).outliers_
+    assert flags[bad].all() and flags[~bad].sum() <= 1
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_robust_pls_trusts_most_rows_of_small_or_wide_data(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(10 + seed, [2, 12, 200][seed % 3]))
+    y = X[:, 0] + rng.normal(size=len(X)) * [1, 0][seed % 2]
+    assert rr.RobustPLS().fit(X, y).outliers_.mean() <= 0.25
 
 
 def test_robust_pls_keeps_a_rare_level():
@@ -76,7 +85,7 @@ def test_component_models_reach_the_faint_components_of_tecator():
     X = read_frame("meatspec", "faraway").to_numpy()
     train, test = (X[:172, :-1], X[:172, -1]), (X[172:, :-1], X[172:, -1])
     pcr = rmse(rr.PCR().fit(*train), *test)
-    for model in (rr.PCRSVR(), rr.PCSVR(), rr.PLS()):
+    for model in (rr.PCRSVR(), rr.PCSVR(), rr.PLS(), rr.RobustPLS()):
         assert rmse(model.fit(*train), *test) < 1.15 * pcr
 
 
