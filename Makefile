@@ -38,12 +38,12 @@ benchmarks: $(ENV)/ready
 
 .venv-test/ready: setup.cfg
 	$(PYTHON) -m venv .venv-test
-	.venv-test/bin/python -m pip install -q -e ".[test,ipopt,cluster]"
+	.venv-test/bin/python -m pip install -q -e ".[test,files,ipopt,cluster]"
 	touch $@
 
 .conda-test/ready: setup.cfg
 	$(CONDA) create -q -y -p $(CURDIR)/.conda-test --override-channels -c conda-forge \
 		python=3.12 pip r-base r-e1071 r-pls r-robustbase rpy2 ipopt \
 		r-aer r-emmeans r-estimatr r-faraway r-fixest r-mass r-sandwich
-	$(RUN) python -m pip install -q -e ".[test,ipopt,cluster,r]"
+	$(RUN) python -m pip install -q -e ".[test,files,ipopt,cluster,r]"
 	touch $@

@@ -1,12 +1,12 @@
-"""A table from a CSV, TSV or spreadsheet file.
+"""A table from a file.
 
-CleverCSV and calamine turn a file into rows of cells. This module finds the table among those rows.
+`formats` turns text and workbooks into rows of cells. This module finds the table among those rows.
 """
 
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
-from functools import partial
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median_high
@@ -15,13 +15,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustreg.data.columns import fitting_marks, plain_numbers, read_numbers, tidy
+from robustreg import formats
+from robustreg.data.columns import MISSING, fitting_marks, plain_numbers, read_numbers, tidy
 from robustreg.report.wording import examples
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
-_UNREAD = (".dta", ".sav", ".sas7bdat", ".rds", ".rdata", ".rda", ".parquet", ".gz", ".zip")
 _SAMPLE_ROWS = 200  # in which the header is looked for
-_SAMPLE_CHARACTERS = 200_000  # from which the separator is told
 _BLOCK_CELLS = 200_000  # held as text at one time
 _TOTAL = re.compile(r"(?i)\s*(?:grand )?(?:totals?|sum|mean|average):?\s*")
 
@@ -37,101 +35,108 @@ def read_table(
     encoding: str = "utf-8-sig",
     missing: Collection[str] = ("NA",),
     index: str | None = None,
+    header: bool = True,
+    label_rows: int = 0,
+    fill: bool = False,
 ) -> pd.DataFrame:
     """Read a table. What was left out or assumed is listed in its `attrs["notes"]`.
 
-    Columns of plain numbers become floats. Other text is left for a formula to read.
+    It takes text, workbooks, and files of Stata, SPSS, SAS, R and Parquet, whose value labels
+    become factors. Columns of plain numbers become floats. Other text is left for the formula.
 
     Parameters
     ----------
     sheet : str, optional
-        By default the first that has at least two rows and two columns.
+        By default the first visible one that has at least two rows and two columns. In an .RData
+        file, the name of a data frame.
     skip : int, optional
         The rows above the header. By default, those too short to be the header.
     separator : str, optional
-        By default it is detected.
+        A character, or "whitespace" for any run of blanks. By default it is detected.
     encoding : str
         By default UTF-8, with or without a byte-order mark.
     missing : collection of str
         What stands for a missing value, besides a blank.
     index : str, optional
         The column that labels the rows. By default a first column without a name, or 1, 2, ...
+    header : bool
+        False if no row has the names. The columns are then V1, V2, ...
+    label_rows : int
+        The rows of labels or units between the names and the data.
+    fill : bool
+        Whether a short row lacks its last cells, even where those are numbers.
     """
+    if label_rows < 0:
+        raise ValueError(f"label_rows must be 0 or more; got {label_rows}.")
     path, notes = Path(path), list[str]()
     if not path.is_file():
         raise ValueError(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
     try:
-        if path.suffix.lower() in _UNREAD:
-            raise ValueError(f"{path.suffix} files are not supported. Save it as CSV or xlsx.")
-        if workbook := path.suffix.lower() in WORKBOOKS:
-            cells: Iterable[list[Any]] = _sheet_cells(path, sheet, notes)
+        if (frame := formats.typed_frame(path, sheet, notes)) is not None:
+            frame = _without_codes(frame, set(missing) - {"NA"})
+        elif path.suffix.lower() in formats.WORKBOOKS:
+            cells: Iterable[list[Any]] = formats.sheet_cells(path, sheet, notes)
+            frame = _Layout(path, skip, header, label_rows, fill).table(cells, set(missing), notes)
         else:
-            cells = _text_cells(path, separator, encoding)
-        numbered = islice(enumerate(cells, 1), skip, None)
-        rows = (row for row in numbered if any(map(_filled, row[1])))
-        top = list(islice(rows, _SAMPLE_ROWS))
-        if len(top) < 2:
+            cells = formats.text_cells(path, separator, encoding)
+            layout = _Layout(path, skip, header, label_rows, fill, encoding)
+            frame = layout.table(cells, set(missing), notes)
+            if not separator:
+                _check_quotes(frame)
+        if frame.empty:
             raise ValueError("it has no rows of data.")
-        start = 0 if skip is not None else _header_position(top)
-        if start:
-            notes.append(f"The header of {path.name} is in row {top[start][0]}.")
-        names = [tidy(_text(cell)).replace("\n", " ") for cell in top[start][1]]
-        if len(names) < 2 and re.search(r"[,;\t|]", names[0]) and not separator:
-            raise ValueError("its columns could not be told apart. Give the separator.")
-        if not workbook and _has_row_names(path, top[start:]):
-            names.insert(0, "")
-        body: Iterable[Row] = chain(top[start + 1 :], rows)
-        if len(names) > 1:
-            body = _without_footnotes(body, notes)
-        frame = _frame(_aligned(body, names), names, set(missing), notes)
-        if not (workbook or separator):
-            _check_quotes(frame)
-        frame = _labelled(_without_totals(frame, notes), index)
+        frame = _labelled(frame, index)
     except ValueError as error:
         raise ValueError(f"Cannot read {path}: {error}") from None
     frame.attrs["notes"] = notes
     return frame
 
 
-def _text_cells(path: Path, separator: str | None, encoding: str) -> Iterator[list[str]]:
-    import clevercsv
-    from clevercsv.dialect import SimpleDialect
-    from clevercsv.exceptions import NoDetectionResult
+@dataclass(frozen=True)
+class _Layout:
+    """What the user has said about the rows of a file. Only text has an `encoding`."""
 
-    if separator is not None and len(separator) != 1:
-        raise ValueError(f"the separator must be one character; got {separator!r}.")
-    dialect = SimpleDialect(separator, '"', "") if separator else None
-    try:
-        # CleverCSV can guess the encoding too, but files of numbers hold too few letters for that.
-        yield from clevercsv.stream_table(path, dialect, encoding, _SAMPLE_CHARACTERS)
-    except UnicodeError:
-        raise ValueError(
-            f"it is not {encoding.removesuffix('-sig').upper()} text. Save it as CSV UTF-8, or "
-            "give its encoding, such as cp1252 (Excel on Windows) or utf-16 (Unicode text)."
-        ) from None
-    except NoDetectionResult:
-        raise ValueError("its columns could not be told apart. Give the separator.") from None
-    except (clevercsv.Error, LookupError) as error:
-        raise ValueError(f"{error}.") from None
+    path: Path
+    skip: int | None
+    header: bool
+    label_rows: int
+    fill: bool
+    encoding: str | None = None
+
+    def table(
+        self, cells: Iterable[list[Any]], missing: set[str], notes: list[str]
+    ) -> pd.DataFrame:
+        numbered = islice(enumerate(cells, 1), self.skip, None)
+        rows = (row for row in numbered if any(map(_filled, row[1])))
+        top = list(islice(rows, _SAMPLE_ROWS))
+        if top and self.skip is None and (start := _header_position(top)):
+            top = top[start:]
+            notes.append(f"The header of {self.path.name} is in row {top[0][0]}.")
+        if top and not self.header:
+            top.insert(0, (0, [f"V{k + 1}" for k in range(max(len(row[1]) for row in top))]))
+        del top[1 : 1 + self.label_rows]
+        if len(top) < 2:
+            raise ValueError("it has no rows of data.")
+        names = [tidy(_text(cell)).replace("\n", " ") for cell in top[0][1]]
+        if self.encoding:
+            with formats.open_text(self.path, self.encoding) as file:
+                line = next(islice(file, max(top[0][0] - 1, 0), None))
+            names = [""] * _has_row_names(top, line) + names
+        _check_labels(top[1:])
+        body: Iterable[Row] = chain(top[1:], rows)
+        if len(names) > 1:
+            body = _without_footnotes(body, notes)
+        # A number that slipped to the left would go unseen, so only text may be left off the end.
+        numeric = [k for _, row in top[1:] for k, cell in enumerate(row) if _is_number(cell)]
+        least = 0 if self.fill else max(numeric, default=len(names)) + 1
+        frame = _frame(_aligned(body, names, least, notes), names, missing, notes)
+        return _without_totals(frame, notes)
 
 
-def _sheet_cells(path: Path, name: str | None, notes: list[str]) -> list[list[Any]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            names = book.sheet_names
-            if name is not None and name not in names:
-                raise ValueError(f"it has no sheet {name!r}. Its sheets: {examples(names, 10)}.")
-            load = partial(book.get_sheet_by_name, load_merged_cells=False)
-            sheet = load(names[0] if name is None else name)
-            if name is None and len(names) > 1:
-                sheets = chain([sheet], map(load, names[1:]))
-                sheet = next((s for s in sheets if min(s.height, s.width) > 1), sheet)
-                notes.append(f"Of the {len(names)} sheets in {path.name}, {sheet.name!r} was read.")
-            return sheet.to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise ValueError(f"it is not a readable workbook ({error}).") from None
+def _without_codes(frame: pd.DataFrame, missing: set[str]) -> pd.DataFrame:
+    """The user's codes for missing values, whether they are stored as numbers or as labels."""
+    codes = [*missing, *pd.to_numeric(pd.Series(list(missing)), errors="coerce").dropna()]
+    return frame.mask(frame.isin(codes)) if codes else frame
 
 
 def _filled(cell: Any) -> bool:
@@ -142,31 +147,51 @@ def _text(cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
+def _is_number(cell: Any) -> bool:
+    return bool(re.fullmatch(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*", str(cell)))
+
+
 def _header_position(rows: list[Row]) -> int:
     """The first row as full as most are; or, if that holds numbers, a row of names just above."""
     counts = [sum(map(_filled, cells)) for _, cells in rows]
     usual = median_high(counts)
     first = next(k for k, count in enumerate(counts) if count >= usual)
 
-    def has_number(k: int) -> bool:
-        return any(re.fullmatch(r"\s*[-+]?[.,]?\d[\d.,]*\s*", str(cell)) for cell in rows[k][1])
-
     above = first - 1
-    named = first and 2 * counts[above] >= usual and has_number(first) and not has_number(above)
+    numeric = [any(map(_is_number, rows[k][1])) for k in (above, first)]
+    named = first and 2 * counts[above] >= usual and numeric == [False, True]
     return above if named else first
 
 
-def _has_row_names(path: Path, rows: list[Row]) -> bool:
-    """Whether the first line is one cell short because, as in R's write.table, rows have names.
+def _has_row_names(rows: list[Row], first_line: str) -> bool:
+    """Whether the header is one cell short because, as in R's write.table, rows have names.
 
-    Between commas that cannot be told from a decimal comma, which adds a cell too.
+    A decimal comma adds a cell too, so between commas the names must be quoted or count the rows.
     """
-    (number, header), body = rows[0], [cells for _, cells in rows[1:]]
-    if number > 1 or {len(cells) for cells in body} != {len(header) + 1}:
+    header, body = rows[0][1], [cells for _, cells in rows[1:]]
+    if {len(cells) for cells in body} != {len(header) + 1} or not any(c[-1] for c in body):
         return False
-    named = len({cells[0] for cells in body}) == len(body) and any(cells[-1] for cells in body)
-    with path.open("rb") as file:
-        return named and b"," not in file.readline()
+    names = [cells[0] for cells in body]
+    counted = names == [str(k + 1) for k in range(len(names))] and len(names) > 3
+    return len(set(names)) == len(names) and (counted or "," not in first_line or '"' in first_line)
+
+
+def _check_labels(rows: list[Row]) -> None:
+    """Refuse a first row that has words, and no number, above columns of numbers."""
+    (number, first), rest = rows[0], [cells for _, cells in rows[1:]]
+    if len(rest) < 3 or any(map(_is_number, first)):
+        return
+    words = [
+        cell
+        for cell, column in zip(first, zip(*rest, strict=False), strict=False)
+        if str(cell).strip().lower() not in MISSING
+        and 2 * sum(map(_is_number, column)) > len(column)
+    ]
+    if len(words) > 1:
+        raise ValueError(
+            f"row {number} has {examples(words, 3)} above columns of numbers. If it holds labels "
+            "or units, give the number of such rows: --label-rows 1, or label_rows=1."
+        )
 
 
 def _without_footnotes(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:
@@ -184,18 +209,25 @@ def _without_footnotes(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:
         notes.append(f"Left out as notes below the table: {examples([c[0] for _, c in held], 2)}.")
 
 
-def _aligned(rows: Iterable[Row], names: list[str]) -> Iterator[list[Any]]:
+def _aligned(
+    rows: Iterable[Row], names: list[str], least: int, notes: list[str]
+) -> Iterator[list[Any]]:
     """Rows as wide as the header. Cells that may have slipped to another column are an error."""
-    width, least = len(names), max(k + 1 for k, name in enumerate(names) if name)
+    width, named, short = len(names), max(k + 1 for k, name in enumerate(names) if name), []
     for number, cells in rows:
         if len(cells) != width:
-            if len(cells) < least or any(map(_filled, cells[width:])):
+            if len(cells) < min(least, named) or any(map(_filled, cells[width:])):
                 raise ValueError(
                     f"row {number} has {len(cells)} cells ({examples(cells, 3)}), but the header "
                     f"has {width}. Correct it, or give the separator or the rows to skip."
+                    + " If its last cells are missing, give --fill, or fill=True."
+                    * (len(cells) < width)
                 )
+            short += [number] * (len(cells) < named)
             cells = (cells + [""] * width)[:width]
         yield cells
+    if short:
+        notes.append(f"The last cells of short rows were taken as missing: {examples(short)}.")
 
 
 def _check_quotes(frame: pd.DataFrame) -> None:
@@ -295,6 +327,8 @@ def _without_totals(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 def _labelled(frame: pd.DataFrame, index: str | None) -> pd.DataFrame:
     names = list(frame.columns)
     if index is None:
+        if not frame.index.equals(pd.RangeIndex(len(frame))):  # the file's own row names
+            return frame
         first = frame.iloc[:, 0]
         if names[0] != "Unnamed: 0" or first.hasnans or not first.is_unique:
             return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 STUDIES = {"tahir-ilyas": "tahir_ilyas", "gupta-gupta": "gupta_gupta"}
+_OWN_LAYOUT = {"sheet": None, "skip": None, "label_rows": 0, "index": None}  # of a --predict file
 DESIGNS = ("collinear", "clustered", "weighted", "serial", "functions", "intervals")
 
 
@@ -22,7 +23,12 @@ def _option(help: str, metavar: str | None, *names: str, **rules: Any) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, show_default=False, **rules)
 
 
-File = Annotated[Path, typer.Argument(help="A CSV, TSV or xlsx file.", metavar="FILE")]
+File = Annotated[
+    Path,
+    typer.Argument(
+        help="Text, a workbook, or a file of Stata, SPSS, SAS, R or Parquet.", metavar="FILE"
+    ),
+]
 Formula = Annotated[str, typer.Argument(help="Such as 'y ~ x + g' or 'y ~ .'.", metavar="FORMULA")]
 Methods = Annotated[
     list[str] | None, _option("Methods, with commas between.", "NAMES", "--methods", "-m")
@@ -42,13 +48,22 @@ Outputs = Annotated[
     list[Path] | None,
     _option(f"Also write a file: {', '.join(FORMATS)}. Repeatable.", "FILE", "--output", "-o"),
 ]
-Sheet = Annotated[str | None, _option("By default the first with a table.", "NAME")]
+Sheet = Annotated[
+    str | None, _option("A sheet, or an .RData file's data frame; by default the first.", "NAME")
+]
 Skip = Annotated[int | None, _option("Rows above the header; detected by default.", "N", min=0)]
-Separator = Annotated[str | None, _option("A character or 'tab'; detected by default.", "CHAR")]
+Separator = Annotated[
+    str | None, _option("A character, 'tab' or 'whitespace'; detected by default.", "CHAR")
+]
 Encoding = Annotated[str, _option("Such as cp1252 or utf-16; UTF-8 by default.", "NAME")]
 Missing = Annotated[
     list[str] | None, _option("A code for missing values, in place of NA. Repeatable.", "TEXT")
 ]
+Header = Annotated[
+    bool, _option("Without one, the columns are V1, V2, ...", None, "--header/--no-header")
+]
+LabelRows = Annotated[int, _option("Rows of labels or units under the header.", "N", min=0)]
+Fill = Annotated[bool, _option("Take the last cells of short rows as missing.", None, "--fill")]
 Index = Annotated[str | None, _option("Labels of the rows; by default 1, 2, ...", "COLUMN")]
 
 
@@ -103,7 +118,8 @@ def _read(path: Path, options: dict[str, Any], **changes: Any) -> "pd.DataFrame"
 
     if "~" in path.name[1:] and "~" not in options["formula"]:
         raise ValueError("The file comes first, and then the formula.")
-    given = {name: options[name] for name in ("sheet", "skip", "encoding", "index")} | changes
+    names = ("sheet", "skip", "header", "label_rows", "fill", "encoding", "index")
+    given = {name: options[name] for name in names} | changes
     separator = "\t" if options["separator"] in ("tab", r"\t") else options["separator"]
     with elapsed("Reading"):
         return read_table(path, separator=separator, missing=options["missing"] or ["NA"], **given)
@@ -143,6 +159,9 @@ def fit(
     index: Index = None,
     sheet: Sheet = None,
     skip: Skip = None,
+    header: Header = True,
+    label_rows: LabelRows = 0,
+    fill: Fill = False,
     separator: Separator = None,
     encoding: Encoding = "utf-8-sig",
     missing: Missing = None,
@@ -152,7 +171,7 @@ def fit(
     from robustreg.cli import reports
 
     data = _read(file, context.params)
-    new = _read(predict, context.params, sheet=None, skip=None, index=None) if predict else None
+    new = _read(predict, context.params, **_OWN_LAYOUT) if predict else None
     if new is not None and index in new.columns:
         new = new.set_index(index)
     chosen = _sampling(context.params) | ({"cells": False} if no_repair else {})
@@ -187,6 +206,9 @@ def compare(
     index: Index = None,
     sheet: Sheet = None,
     skip: Skip = None,
+    header: Header = True,
+    label_rows: LabelRows = 0,
+    fill: Fill = False,
     separator: Separator = None,
     encoding: Encoding = "utf-8-sig",
     missing: Missing = None,
@@ -211,6 +233,9 @@ def diagnose(
     index: Index = None,
     sheet: Sheet = None,
     skip: Skip = None,
+    header: Header = True,
+    label_rows: LabelRows = 0,
+    fill: Fill = False,
     separator: Separator = None,
     encoding: Encoding = "utf-8-sig",
     missing: Missing = None,

@@ -40,6 +40,7 @@ _WITH_UNIT = re.compile(
 )
 _DATE = re.compile(
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d\d(?:\d\d)?)(?:[T ].*)?"
+    r"|(?:1[89]|20)\d\d-(?:0[1-9]|1[0-2])"
 )
 _DATE_FORMATS = [
     "ISO8601",
@@ -87,7 +88,7 @@ def read_column(series: pd.Series, name: str) -> Column:
         return read_numbers(series, name)
     codes, distinct = _distinct(series)
     kind = pd.api.types.infer_dtype(distinct)
-    if kind in ("date", "datetime", "timedelta") or _written_dates(distinct):
+    if kind in ("date", "datetime", "period", "timedelta") or _written_dates(distinct):
         return read_numbers(series, name)
     if kind == "string" and (numbers := plain_numbers(distinct)) is not None:
         note = f"Text in column {name!r} was read as numbers."
@@ -131,6 +132,8 @@ def read_numbers(series: pd.Series, name: str, decimal: str | None = None) -> Co
     if kind == "c":
         raise ValueError(f"Column {name!r} holds complex numbers.")
     held = pd.api.types.infer_dtype(series)
+    if held == "period":
+        series, kind = pd.Series(pd.PeriodIndex(series).start_time), "M"
     codes, distinct = _distinct(series) if kind not in "Mm" else (None, [])
     if _written_dates(distinct):
         series, kind = pd.Series(_as_dates(distinct, name).take(codes, allow_fill=True)), "M"

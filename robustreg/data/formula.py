@@ -81,9 +81,14 @@ class _Reader:
 
     def column(self, word: str) -> str:
         name = self.known.get(unicodedata.normalize("NFC", word))
-        if name is None:
+        if name is None:  # another case will do, where only one column matches
+            spelling = unicodedata.normalize("NFC", word).casefold()
+            alike = [name for key, name in self.known.items() if key.casefold() == spelling]
+            is_interval = {f"{word}_lo", f"{word}_hi"} <= self.known.keys()
+            if len(alike) == 1 and not is_interval:
+                return alike[0]
             hint = suggestion(word, self.names)
-            if {f"{word}_lo", f"{word}_hi"} <= self.known.keys():
+            if is_interval:
                 hint = " It stands for an interval, and only fit takes intervals."
             hint = hint or f" Its first columns: {', '.join(map(repr, self.names[:8]))}."
             raise ValueError(f"The formula names {word!r}, which is not in the data.{hint}")

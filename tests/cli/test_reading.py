@@ -1,4 +1,7 @@
 import csv
+import gzip
+import re
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -38,6 +41,12 @@ def european(value):
     return f"{value:,}".translate(str.maketrans(",.", ".,"))
 
 
+def aligned(table):
+    rows = [table.columns, *table.itertuples(index=False)]
+    cells = [[f'"{cell}"' if " " in str(cell) else cell for cell in row] for row in rows]
+    return "".join("".join(f"{cell:>15}" for cell in row) + "\n" for row in cells)
+
+
 SAVED = {
     "plain": text_of,
     "byte-order mark": lambda t: "\ufeff" + text_of(t),
@@ -55,6 +64,14 @@ SAVED = {
     "total": lambda t: text_of(t) + "Total,1,2,3\n",
     "bare sums": lambda t: text_of(t) + ",{},{},{}\n".format(*t.iloc[:, 1:].sum()),
     "row names of R": lambda t: t.to_csv(quoting=csv.QUOTE_NONNUMERIC),
+    "aligned": lambda t: aligned(t),
+    "aligned, with comments": lambda t: (
+        "# Incomes, 2024\n" + aligned(t).replace("\n", " # a, b\n", 2)
+    ),
+    "aligned, with a title": lambda t: "Incomes\n\n" + aligned(t),
+    "aligned, single quotes": lambda t: aligned(t).replace('"', "'"),
+    "aligned, decimal commas": lambda t: aligned(t).replace(".", ","),
+    "runs of tabs": lambda t: re.sub("  +", lambda m: "\t" * (1 + len(m[0]) % 3), aligned(t)),
     "accents of macOS": lambda t: text_of(t).replace("ü", "u\u0308", 2),
 }
 
@@ -106,8 +123,8 @@ def test_a_header_without_a_cell_for_the_row_names(read, names):
 def test_one_column(read):
     assert read("x\n-1.5\n2.25\n-3\n").x.tolist() == [-1.5, 2.25, -3]
     assert read("x\n2020-01-02\n").x.tolist() == ["2020-01-02"]
-    with pytest.raises(ValueError, match="give the separator"):
-        read("x\nOslo\nLa Paz\nRome\n")
+    assert read("x\nOslo\nLa Paz\nRome\n").x.tolist() == ["Oslo", "La Paz", "Rome"]
+    assert read("net income\n1.5\n2\n")["net income"].tolist() == [1.5, 2]
     assert read("x\nOslo\nLa Paz\n", separator=",").x.tolist() == ["Oslo", "La Paz"]
 
 
@@ -170,3 +187,94 @@ def test_workbook(tmp_path, table):
     path.write_text("x,y\n1,2\n")
     with pytest.raises(ValueError, match="not a readable workbook"):
         read_table(path)
+
+
+def test_hidden_sheets_are_passed_over(tmp_path, table):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        table.head(7).to_excel(book, sheet_name="Old", index=False)
+        table.to_excel(book, sheet_name="Data", index=False)
+        book.sheets["Old"].sheet_state = "hidden"
+    assert len(read_table(path)) == 30 and len(read_table(path, sheet="Old")) == 7
+
+
+def test_rows_of_labels_are_refused_with_the_option_that_skips_them(read, table):
+    text = text_of(table).replace("\n", "\nPlace,Income in euros,Rate,Score\n", 1)
+    with pytest.raises(ValueError, match="row 2 has 'Income in euros'.*label_rows=1"):
+        read(text)
+    assert_same_fit_data(read(text, label_rows=1), table)
+
+
+def test_a_table_without_a_header(read):
+    assert read("1 2.5\n3 4\n", header=False).to_dict("list") == {"V1": [1, 3], "V2": [2.5, 4]}
+
+
+def test_short_rows_may_lack_text_but_numbers_only_on_request(read):
+    found = read("x,y,remark\n1,2,odd\n3,4\n5,6\n")
+    assert found.y.tolist() == [2, 4, 6] and "3, 4" in found.attrs["notes"][0]
+    with pytest.raises(ValueError, match="row 3 has 2 cells.*fill=True"):
+        read("x,y,z\n1,2,3\n4,5\n6,7,8\n")
+    assert read("x,y,z\n1,2,3\n4,5\n6,7,8\n", fill=True).z.isna().tolist() == [False, True, False]
+
+
+def test_a_first_quote_far_down(read):
+    names = ["plain"] * 25_000 + ["Smith, J.", 'say "hi"']
+    assert read(text_of(pd.DataFrame({"name": names, "x": 1.5}))).name.tolist() == names
+
+
+def test_compressed_text(tmp_path, table):
+    (path := tmp_path / "data.csv.gz").write_bytes(packed := gzip.compress(text_of(table).encode()))
+    assert_same_fit_data(read_table(path), table)
+    path.write_bytes(packed[:200])
+    with pytest.raises(ValueError, match="Cannot read.*ended before"):
+        read_table(path)
+
+
+@pytest.mark.r
+def test_whatever_r_writes_comes_back(tmp_path, table):
+    table.loc[3, "city"], table.loc[4, "rate"] = 'O\'Hare "#1", IL', np.nan
+    table.to_csv(tmp_path / "source", index=False)
+    writers = {
+        "table": "write.table(d, f)",
+        "commas": "write.table(d, f, sep=',')",
+        "tabs": "write.table(d, f, sep='\\t', col.names=NA)",
+        "no names": "write.table(d, f, row.names=FALSE, dec=',')",
+        "csv": "write.csv(d, f)",
+        "csv2": "write.csv2(d, f, row.names=FALSE, na='')",
+        "packed.xz": "write.table(d, xzfile(f))",
+    }
+    code = "; ".join(f"f <- '{name}'; {call}" for name, call in writers.items())
+    start = "invisible(Sys.setlocale(locale='C.UTF-8')); d <- read.csv('source', check.names=FALSE)"
+    subprocess.run(["Rscript", "-e", f"{start}; {code}"], cwd=tmp_path, check=True)
+    for name in writers:
+        assert_same_fit_data(read_table(tmp_path / name), table)
+
+
+def test_the_command_line_takes_the_layout_options(run, table):
+    expected = run("fit", "data.csv", "y ~ rate", "-m", "ols")
+    with open("data.dat", "w", encoding="utf-8") as file:
+        file.write(aligned(table).replace("\n", "\nPlace Euros Percent Points\n", 1))
+    assert "--label-rows 1" in run("fit", "data.dat", "y ~ rate")[2]
+    assert run("fit", "data.dat", "y ~ rate", "-m", "ols", "--label-rows", "1") == expected
+    assert run("diagnose", "data.dat", "V4 ~ V3", "--no-header", "--skip", "2")[0] == 0
+
+
+def test_a_name_in_another_case_is_used_if_only_one_column_matches(table):
+    upper = table.rename(columns=str.upper)
+    assert model_frame("y ~ . - city - `net income`", upper).names == ["RATE"]
+    assert_array_equal(model_frame("y ~ I(2 * rate)", upper).data.X[:, 0], 2 * table.rate)
+    with pytest.raises(ValueError, match="names 'rate', which is not in the data"):
+        model_frame("y ~ rate", upper.assign(Rate=1.0))
+
+
+def test_months_are_a_trend_as_dates_are(read):
+    months = pd.period_range("2022-01", periods=24, freq="M")
+    data = pd.DataFrame({"month": months, "y": np.arange(24.0)})
+    days = (months.start_time - pd.Timestamp(0)).days
+    for form in (data, data.astype({"month": object}), read(text_of(data))):
+        assert_array_equal(model_frame("y ~ month", form).data.X.T, [days])
+        assert len(model_frame("y ~ C(month)", form).names) == 23
+
+
+def test_a_nul_is_not_text(read):
+    with pytest.raises(ValueError, match="not UTF-8 text"):
+        read("x,y\n1,2\n", "utf-16-le")

@@ -141,7 +141,7 @@ def test_factor_that_would_exhaust_memory_is_refused():
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ X", "Did you mean 'x'"),
+        ("y ~ xx", "Did you mean 'x'"),
         ("y ~ x^2", r"write I\(x\^2\)"),
         ("y ~ 0", "neither an intercept nor a predictor"),
         ("~ x", "response ~ predictors"),
