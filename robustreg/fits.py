@@ -162,6 +162,8 @@ class Fit:
         The values of the tuning parameters, and the table of their search.
     quantile
         The quantile of y that it aims at.
+    resampling
+        The kind of bootstrap that suits it on these data.
     classical
         Whether it is plain least squares.
     saturated
@@ -193,6 +195,7 @@ class Fit:
     curve: Callable[[Array], Array] | None = None
     quantile: float = 0.5
     classical: bool = False
+    resampling: str = "pairs"
     saturated: bool = False
     scale: float | None = None
     edf: float | None = None

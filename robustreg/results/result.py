@@ -68,7 +68,7 @@ class Result(Estimates):
         self,
         n_draws: int = 1000,
         *,
-        kind: str = "pairs",
+        kind: str | None = None,
         retune: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -78,9 +78,10 @@ class Result(Estimates):
         Parameters
         ----------
         n_draws : int
-        kind : {"pairs", "residual", "wild"}
+        kind : {"pairs", "residual", "wild"}, optional
             Resample rows, resample residuals, or give residuals random signs. Rows of one group,
-            or of one block of time, go together.
+            or of one block of time, go together. The default is "pairs", but "residual" for an M or
+            MM fit with under 15 rows for each coefficient.
         retune : bool
             Repeat the tuning in each draw. False is faster, but leaves out that source of error.
         random_state : int, Generator or None
@@ -88,6 +89,7 @@ class Result(Estimates):
         n_jobs : int, optional
             Workers; -1 uses every core.
         """
+        kind = self.fit.resampling if kind is None else kind
         return Bootstrap(
             self.frame, self.analysis, self.params, n_draws, kind, retune, random_state, n_jobs
         )

@@ -19,6 +19,7 @@ from robustreg.robust.subsets import select
 
 BREAKDOWN, EFFICIENT = 1.54764, 4.685061  # lmrob's bisquare constants: 50%; 95% efficiency
 FLAGGED = 3.0  # scales
+_ROOMY = 15  # rows for each coefficient, from which the pairs bootstrap is sound
 _QUARTILE = 0.6745  # of the normal distribution, as rlm rounds it
 _TOL, _MOST_STEPS = 1e-9, 1000
 # The search for an S-estimate: steps, their tolerance, and the fits that go on (0 for a fifth).
@@ -69,7 +70,14 @@ class Solution:
     def fit(self) -> Fit:
         scale = self.scale * (self.scale > self.design.noise)
         rows = RowWeights(self.weights, self.sizes > FLAGGED)
-        return replace(self.plane, scale=scale, rows=rows, scores=self.scores)
+        fit, data = (
+            replace(self.plane, scale=scale, rows=rows, scores=self.scores),
+            self.design.data,
+        )
+        # In a draw of few rows, a plane through those that are repeated most holds half the weight.
+        if self.design.count < _ROOMY * len(self.coef) and data.groups is data.time is None:
+            fit.resampling = "residual"
+        return fit
 
     def scores(self) -> Scores:
         """The curvature of the loss, psi', weighs the rows of the design.

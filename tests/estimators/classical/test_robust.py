@@ -194,6 +194,12 @@ def test_a_rare_level_keeps_its_effect(model, n):
     )
 
 
+@pytest.mark.parametrize("method", ["m", "mm", rr.Ridge(0.0, "mm")])
+def test_the_default_bootstrap_does_not_explode_on_few_rows(method):
+    result = rr.fit("MORT ~ .", rr.datasets.pollution(), method)
+    assert 0.7 < (result.bootstrap(40).se / result.bse).median() < 2
+
+
 @every
 def test_scores_keep_their_identities(model):
     X, y = sample()
