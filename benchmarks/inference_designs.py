@@ -61,10 +61,11 @@ def panel(rng, share, firms, years=8, treated=False):
     )
 
 
-def short_panel(rng, share, size):
+def short_panel(rng, share, size, tails=1e6):
     g = np.arange(600) // size
     a, (x, z) = rng.normal(size=600)[g], rng.normal(size=(2, 600))
-    return pd.DataFrame({"y": x + 4 * a + noise(rng, 600, share), "x": x + a, "z": z, "g": g})
+    e = rng.standard_t(tails, 600) + 10 * (rng.random(600) < share)
+    return pd.DataFrame({"y": x + 4 * a + e, "x": x + a, "z": z, "g": g})
 
 
 def growing_errors(rng, share):
@@ -105,6 +106,7 @@ CASES = {
         f"absorbed levels of {k} rows": Case(partial(short_panel, size=k), "y ~ x + z | g")
         for k in (2, 4)
     },
+    "the same of 6 rows, t3 errors": Case(partial(short_panel, size=6, tails=3), "y ~ x + z | g"),
     "series of 200, correlation 0.7": Case(built_in(draw_serial), options=TIME),
     "x = exp(1.3 N), errors x N": Case(growing_errors),
     "a level of two rows": Case(level_of_two),

@@ -6,11 +6,10 @@ weights. The slopes are least squares within the levels under the last weights, 
 the row-wise fit shrank its own.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import sqrt
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -95,47 +94,60 @@ def _within(data: ModelData, u: Array, precision: Array) -> tuple[Span, Array, A
     return span, V, (variance > 1e-4) / np.sqrt(np.maximum(variance, 1e-4))
 
 
+class _Round(NamedTuple):
+    """The rows `within` their levels, each level's `spreads`, and the row-wise `fit` to them."""
+
+    within: ModelData
+    spreads: Array
+    fit: Fit
+
+
+def _judge(
+    data: ModelData, robustness: Array, precision: Array, shrink: bool, screen: bool
+) -> _Round:
+    span, V, factor = _within(data, robustness * precision, precision)
+    spreads = np.ones(len(factor))
+    if screen:
+        errors = V @ np.r_[-span.regress(data.y)[1], 1.0] * factor
+        errors *= 1 if data.weights is None else np.sqrt(precision)
+        largest = data.absorbed[cast(Levels, span.levels).largest]
+        spreads = _level_spreads(errors, data.frequencies, largest)
+    if np.count_nonzero(frequencies := data.frequencies * (factor > 0)) < 2:
+        raise ValueError("The absorbed factors leave no variation: each level has one row.")
+    V *= (factor / spreads)[:, None]
+    within = replace(data, X=as_floats(V[:, :-1]), y=as_floats(V[:, -1]), absorbed=())
+    within = within.counted(frequencies)
+    return _Round(within, spreads, fit_rows(within, shrink, screen))
+
+
 def fit_absorbed(data: ModelData, shrink: bool = True, screen: bool = True) -> Fit:
-    used, ones = data.frequencies > 0, np.ones(len(data.y))
-    precision, robustness = ones if data.weights is None else data.weights, ones.copy()
+    used, robustness = data.frequencies > 0, np.ones(len(data.y))
+    precision = robustness.copy() if data.weights is None else data.weights
     if screen:
         robustness[used] = _start(data.take(used))
     for _ in range(MOST_ROUNDS):
-        span, V, factor = _within(data, robustness * precision, precision)
-        if screen:
-            errors = V @ np.r_[-span.regress(data.y)[1], 1.0] * factor * np.sqrt(precision)
-            factor /= _level_spreads(
-                errors, data.frequencies, data.absorbed[cast(Levels, span.levels).largest]
-            )
-        if np.count_nonzero(judged := used & (factor > 0)) < 2:
-            raise ValueError("The absorbed factors leave no variation: each level has one row.")
-        V *= factor[:, None]
-        within = replace(data, X=as_floats(V[:, :-1]), y=as_floats(V[:, -1]), absorbed=())
-        within = within.counted(data.frequencies * judged)
-        inner = fit_rows(within, shrink, screen)
-        rows = cast(RowWeights, inner.rows)
-        previous, robustness = robustness, np.where(judged, rows.weights, used)
+        last = _judge(data, robustness, precision, shrink, screen)
+        inner, judged = last.fit, last.within.frequencies > 0
+        rows, previous = cast(RowWeights, inner.rows), robustness
+        robustness = np.where(judged, rows.weights, used)
+        precision = np.where(judged, cast(Array, rows.precision), precision)
         if np.mean((previous > 0.1) != (robustness > 0.1), where=used) <= SETTLED:
             break
-    weights = robustness * precision
-    span = data.span(data.frequencies * weights)
-    plain = _plane(data, span, None)
-    fit = plain
+    span = data.span(data.frequencies * robustness * precision)
+    fit = plain = _plane(data, span, None)
     if inner.unshrunk:
-        fit = _plane(
-            data,
-            span,
-            cast(Array, plain.coef) + (inner.coefficients - inner.unshrunk().coefficients)[1:],
-        )
-    trusted = data.frequencies * ~rows.outliers
-    edf = cast(Levels, span.levels).rank + cast(float, inner.edf) - 1
-    residuals = np.where(trusted > 0, data.y - fit.mean(data), 0.0)
-    scale = sqrt(trusted @ (precision * residuals**2) / max(trusted.sum() - edf, 0.5)) * bool(
-        inner.scale
+        shrinkage = (inner.coefficients - inner.unshrunk().coefficients)[1:]
+        fit = _plane(data, span, cast(Array, plain.coef) + shrinkage)
+    rows = RowWeights(robustness, rows.outliers, precision)
+    spread = sqrt(np.average(last.spreads**2, weights=data.frequencies * robustness))
+    noise = inner.noise and replace(
+        inner.noise, shift=0.0, by_level=inner.noise.by_level or spread > 1.05
     )
     return replace(
-        fit, scale=scale, edf=edf, span=span, rows=RowWeights(robustness, rows.outliers),
-        scores=partial(_scores, data, plain, span, weights, trusted, within, inner, scale),
+        fit, span=span, rows=rows, noise=noise, inclusion=inner.inclusion,
+        scale=spread * cast(float, inner.scale),
+        edf=cast(Levels, span.levels).rank + cast(float, inner.edf) - 1,
+        scores=partial(_scores, data, replace(plain, span=span, rows=rows), last, spread),
         unshrunk=partial(replace, plain) if shrink else None,
     )  # fmt: skip
 
@@ -151,47 +163,25 @@ def _plane(data: ModelData, span: Span, slopes: Array | None) -> Fit:
     return fit
 
 
-def _scores(
-    data: ModelData,
-    plain: Fit,
-    span: Span,
-    weights: Array,
-    trusted: Array,
-    within: ModelData,
-    inner: Fit,
-    scale: float,
-) -> Scores:
+def _scores(data: ModelData, plain: Fit, last: _Round, spread: float) -> Scores:
     """Weighted least squares within the levels, with HC2 as its own covariance.
 
-    Robustness weights flatten the score, by as much as they do in the row-wise fit.
+    Weights that fall with the residual flatten the score, as much as in the row-wise fit.
     """
-    own, root, df = (
-        cast(Callable[[], Scores], inner.scores)(),
-        np.sqrt(weights),
-        float(trusted.sum() - span.rank),
-    )
-    reach = partial(_reach, own, scale / (inner.scale or 1.0))
+    assert plain.span and plain.rows and last.fit.scores
+    span, own, within = plain.span, last.fit.scores(), last.within
+    df = float(data.frequencies @ ~plain.rows.outliers - span.rank)
+    scores = Scores(span.centre, plain.at(span.centre), max(df, 1.0), partial(_reach, own, spread))
     if own.reason or df < 1:
-        return Scores(span.centre, plain.at(span.centre), max(df, 1.0), reach, SATURATED)
-    raw = np.sqrt(own.weights) * (
-        within.y - own.estimate[0] - (within.X - own.origin) @ own.estimate[1:]
-    )
-    flatness = np.linalg.norm(own.residuals * (own.weights > 0)) / np.linalg.norm(raw)
-    design, residuals = span.basis * root[:, None], flatness * root * (data.y - plain.mean(data))
-    variances = residuals**2 / np.maximum(1 - weights * span.leverages, 1e-4)
-    meat = (design.T * (data.frequencies * variances)) @ design
-    return Scores(
-        span.centre,
-        plain.at(span.centre),
-        df,
-        reach,
-        "",
-        span.bread,
-        design,
-        residuals,
-        weights,
-        meat,
-    )
+        return replace(scores, reason=SATURATED)
+    raw = within.y - own.estimate[0] - (within.X - own.origin) @ own.estimate[1:]
+    flatness = np.linalg.norm(own.residuals[own.weights > 0]) / sqrt(own.weights @ raw**2)
+    scores.weights = plain.rows.weights * cast(Array, plain.rows.precision)
+    scores.bread, scores.design = span.bread, span.basis * np.sqrt(scores.weights)[:, None]
+    scores.residuals = flatness * np.sqrt(scores.weights) * (data.y - plain.mean(data))
+    variances = scores.residuals**2 / np.maximum(1 - scores.weights * span.leverages, 1e-4)
+    scores.meat = (scores.design.T * (data.frequencies * variances)) @ scores.design
+    return scores
 
 
 def _reach(
