@@ -39,6 +39,11 @@ class Predictor:
         return isinstance(self.values, pd.Categorical)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it enters through no function."""
+        return all(variable.is_column for variable in self.variables)
+
+    @property
     def has_levels(self) -> bool:
         """Whether it can take no values but its `distinct` ones."""
         return self.is_factor or any(readings(v).get(self.name) == "factor" for v in self.variables)

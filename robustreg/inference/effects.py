@@ -56,26 +56,30 @@ class Margins:
         finite = np.isfinite(data.X).all()
         return (self.fit.mean(data) + offset if finite else offset * np.nan)[:, None]
 
-    def slope(self, predictor: Predictor, by: Settings, k: int) -> Array:
-        """A row for the mean derivative in a numeric predictor, at the kth setting of others.
+    def slopes(self, predictor: Predictor, by: Settings) -> Array:
+        """A row for the mean derivative in a numeric predictor, at each setting of others."""
+        count = len(next(iter(by.values()), [None]))
+        if not (self.is_linear and predictor.is_plain):
+            return np.array([self._derivative(predictor, self._held(by, k)) for k in range(count)])
+        terms = self.predictors.terms_of(predictor)
+        if all(len(term) == 1 for term in terms.values()):  # the slope is one coefficient
+            rows = np.zeros((count, self.predictors.width))
+            rows[:, [1 + self.predictors.frame.coding.terms[label].start for label in terms]] = 1.0
+            return rows
+        at_0, at_1 = (self.means({**by, predictor: np.full(count, x)}) for x in (0.0, 1.0))
+        return at_1 - at_0
 
-        It is NaN if the fit only jumps with the predictor, or if it does so at one of the rows.
-        """
-        x, terms = predictor.values[self.rows], self.predictors.terms_of(predictor)
-        is_plain = all(variable.is_column for variable in predictor.variables)
-        if self.is_linear and is_plain and all(len(term) == 1 for term in terms.values()):
-            row = np.zeros(self.predictors.width)
-            row[[1 + self.predictors.frame.coding.terms[label].start for label in terms]] = 1.0
-            return row
-        held = self._held(by, k)
+    def _derivative(self, predictor: Predictor, held: Settings) -> Array:
+        """NaN if the fit only jumps with the predictor, or if it does so at one of the rows."""
+        x = held.get(predictor, predictor.values[self.rows])
         if len(predictor.distinct) == 2:
             low, high = (np.full(len(x), value) for value in predictor.distinct)
             return self._secant(predictor, low, high, held)
-        spread = scale_about_median(x, self.share) or abs(x[0]) or 1.0
+        spread = scale_about_median(predictor.values[self.rows], self.share) or abs(x[0]) or 1.0
         step = _STEP * (np.minimum(x, spread) if x.min() > 0 else spread)  # as for log(x)
         step = np.maximum(step, 4 * np.spacing(np.abs(x)))
         row = self._secant(predictor, x - step, x + step, held)
-        if is_plain:
+        if predictor.is_plain:
             return row
         # At a jump, twice the step gives half the quotient.
         wider = self._secant(predictor, x - 2 * step, x + 2 * step, held)

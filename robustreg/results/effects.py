@@ -189,15 +189,14 @@ def contrasts(result: Estimates, term: Any, by: Any, at: Any, adjust: str, level
 
 
 def _slope_rows(margins: Margins, own: list[Predictor], strata: Grid) -> Iterator[Array]:
-    by = settings_of(strata)
-    for k in range(len(crossed(strata)) if strata else 1):
-        for predictor in own:
-            if not predictor.is_factor:
-                yield margins.slope(predictor, by, k)
-                continue
-            here = {p: values[[k]] for p, values in by.items()}
-            means = margins.means(settings_of(here | {predictor: predictor.distinct}))
-            yield from means[1:] - means[0]
+    """Each slope in turn, at every combination of the strata."""
+    for predictor in own:
+        if predictor.is_factor:
+            means = margins.means(settings_of({predictor: predictor.distinct} | strata))
+            first, *rest = np.split(means, len(predictor.distinct))
+            yield from (row for level in rest for row in level - first)
+        else:
+            yield from margins.slopes(predictor, settings_of(strata))
 
 
 def _with_slopes(predictors: Predictors) -> list[Predictor]:
@@ -216,6 +215,10 @@ def slopes(result: Estimates, term: Any, by: Any, at: Any, level: float) -> Effe
     if not (at is None or isinstance(at, Mapping)):
         raise TypeError("For slopes, `at` maps predictors to values, as in at={'age': [30, 50]}.")
     strata = grid_of(margins, [], others, at) if others or at else {}
+    if both := [p.name for p in own if p.is_factor and p in strata]:
+        raise ValueError(
+            f"For the differences of some levels of {examples(both)}, use contrasts()."
+        )
     if term is None:
         own = [p for p in _with_slopes(margins.predictors) if p not in strata]
     labels, units = [], []
@@ -231,7 +234,9 @@ def slopes(result: Estimates, term: Any, by: Any, at: Any, level: float) -> Effe
         raise ValueError("No predictor is left to have a slope.")
     index = crossed(strata, pd.Index(labels, name="term"))
     with elapsed("Averaging"):
-        table = _framed(margins.table(_slope_rows(margins, own, strata), level), index, True)
+        found = margins.table(_slope_rows(margins, own, strata), level)
+    by_stratum = {name: values.reshape(len(labels), -1).T.ravel() for name, values in found.items()}
+    table = _framed(by_stratum, index, True)
     response, scaled = result.frame.response, len(own) > 1 and not all(p.is_factor for p in own)
     axis = f"Change in {response}" + " per SD of a number" * scaled
     axis += ", or between levels" * (scaled and any(p.is_factor for p in own))

@@ -191,3 +191,17 @@ def test_rows_are_averaged_as_repaired_but_values_that_are_set_are_never_repaire
     assert_allclose(result.effects("x", at=[7, 13]).table.estimate, means)
     above, below = (result.predict(mended.assign(x=mended.x + h), repair=False) for h in (1, -1))
     assert result.slopes("x").table.estimate.item() == pytest.approx((above - below).mean() / 2)
+
+
+@pytest.mark.parametrize("terms", ["x * z * a * b", "poly(x, 2) * a * b + z"])
+def test_slopes_within_levels_and_at_chosen_values(frame, terms):
+    result = rr.fit(f"y ~ {terms}", frame, "ols")
+    found = result.slopes(["x", "a"], by="b").table.estimate
+    for b in "uv":
+        expected = result.contrasts("a", at={"b": b}).table.estimate[:2]
+        assert_allclose(found[b][["a: q - p", "a: r - p"]], -expected)
+        above, below = (result.predict(frame.assign(b=b, x=frame.x + h)) for h in (1, -1))
+        assert found[b, "x"] == pytest.approx((above - below).mean() / 2)
+    tangents = result.slopes("x", at={"x": [2, 4]}).table.estimate
+    means = result.effects("x", at=[1, 3, 5]).table.estimate
+    assert_allclose(tangents, np.diff(means) / 2, 1e-6)
