@@ -60,6 +60,7 @@ _ROW_NAME = re.compile(
     r"|subject|patient|participant|respondent|sample|serial|key"
 )
 FEW_LEVELS = 12
+DATED = "Column {!r} is in days since 1970-01-01."
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ def read_numbers(series: pd.Series, name: str, decimal: str | None = None) -> Co
         series, kind = pd.Series(_as_dates(distinct, name).take(codes, allow_fill=True)), "M"
     if kind == "M" or held in ("date", "datetime"):
         series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
-        return Column(_days(series), note=f"Column {name!r} is in days since 1970-01-01.")
+        return Column(_days(series), note=DATED.format(name))
     if kind == "m" or held == "timedelta":
         return Column(_days(pd.to_timedelta(series)), note=f"Column {name!r} is in days.")
     return _as_numbers(codes, distinct, series.index, name, decimal)

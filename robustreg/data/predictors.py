@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from robustreg.data.coding import Values
+from robustreg.data.columns import DATED
 from robustreg.data.formula import Variable
 from robustreg.data.frame import ModelFrame
 from robustreg.data.model import ModelData
@@ -33,6 +34,7 @@ class Predictor:
     values: Any
     variables: tuple[Variable, ...]
     is_column: bool = True
+    is_date: bool = False
 
     @property
     def is_factor(self) -> bool:
@@ -73,8 +75,11 @@ class Predictors:
         for variable in frame.states:
             for name in variable.columns:
                 uses[name].append(variable)
+        notes = set(frame.notes)
         self.named = {
-            name: Predictor(name, self._column(name), tuple(variables))
+            name: Predictor(
+                name, self._column(name), tuple(variables), is_date=DATED.format(name) in notes
+            )
             for name, variables in uses.items()
         }
         for v in filter(self.factors.__contains__, frame.states):

@@ -18,18 +18,20 @@ from robustreg.report.style import COLORS, GREY, MARKERS, plain
 MAX_GROUPS = len(COLORS)
 
 
-def _centres(table: pd.DataFrame) -> tuple[Array, Array | None]:
+def _centres(table: pd.DataFrame, span: float = 0.0) -> tuple[Array, Array | None]:
     """The values that the intervals belong to; and the shrunken ones, if they look different."""
     estimate = table["estimate"].to_numpy()
     if "unshrunk" not in table:
         return estimate, None
     centre, extent = table["unshrunk"].to_numpy(), table["upper"].max() - table["lower"].min()
-    return centre, estimate if (np.abs(centre - estimate) > 0.01 * extent).any() else None
+    return centre, estimate if (
+        np.abs(centre - estimate) > 0.01 * max(extent, span)
+    ).any() else None
 
 
 def _legend(panel: Any, shrunk: dict[str, Any] | None) -> None:
     if shrunk is not None:
-        panel.plot([], [], color=GREY, label="shrunken", **shrunk)
+        panel.plot([], [], color=GREY, label="shrunken fit", **shrunk)
     if count := len(panel.get_legend_handles_labels()[1]):
         marks.legend_below(panel, 3 if count in (3, 5, 6) else 2)
 
@@ -59,9 +61,10 @@ def draw_intervals(
 def draw_curves(panel: Any, groups: Mapping[str, pd.DataFrame]) -> None:
     """Tables whose index is the horizontal axis."""
     dashed, any_shrunk = {"linestyle": "--", "linewidth": 1.1}, False
+    span = panel.dataLim.height if panel.collections else 0.0  # of the partial residuals
     for k, (name, table) in enumerate(groups.items()):
         x, color = table.index.to_numpy(dtype=float), COLORS[k % len(COLORS)]
-        centre, shrunk = _centres(table)
+        centre, shrunk = _centres(table, span)
         marker = "o" if len(x) == 1 else ""
         panel.plot(x, centre, color=color, linewidth=1.8, marker=marker, label=plain(name))
         if table["lower"].notna().any():
@@ -85,3 +88,11 @@ def draw_partial_residuals(panel: Any, x: Array, y: Array, flags: Mask, groups: 
         color = COLORS[1] if alone else "black"
         marks.cloud(panel, x[flags], y[flags], color=color, label="flagged", zorder=0.6, **cross)
     return remark
+
+
+def date_ticks(panel: Any) -> None:
+    """For a horizontal axis in days since 1970, which is also how matplotlib counts."""
+    from matplotlib import dates
+
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+    panel.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))

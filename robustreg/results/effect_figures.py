@@ -128,7 +128,8 @@ def draw_effect(
     group, heights = np.full(len(x), -1), np.zeros(len(x))
     # Rows belong to a level, but not to a value that a continuous predictor passes through.
     has_rows = all(p.has_levels or len(p.distinct) <= FEW_VALUES for p in by)
-    for k, (name, curve) in enumerate(curves.items()):
+    for k, name in enumerate(curves):
+        curves[name] = curve = curves[name].set_axis(grid[along])
         rows = (low <= x) & (x <= high) & has_rows
         for predictor, values in settings.items():
             rows &= np.asarray(predictor.values == values[k])
@@ -144,6 +145,8 @@ def draw_effect(
             panel, x[shown], y[shown], result.flags[shown], group[shown]
         )
     effects.draw_curves(panel, curves)
+    if along.is_date:
+        effects.date_ticks(panel)
     title = titled(f"Effect of {marks.short(along.name)}", table, level, band)
     ylabel = marks.short(result.frame.response) + plain(remark)
     panel.set(xlabel=marks.short(along.name), ylabel=ylabel, title=title)

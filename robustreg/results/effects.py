@@ -151,8 +151,10 @@ def effects(result: Estimates, term: Any, by: Any, at: Any, level: float) -> Eff
     return Effects(title, table, level, notes, draw)
 
 
-def _label(values: Any) -> str:
-    return format_value(values, 6)
+def _labels(values: Any) -> list[str]:
+    """With as many digits as it takes to tell them apart."""
+    short = [format_value(value, 4) for value in values]
+    return short if len(set(short)) == len(short) else [format_value(value, 15) for value in values]
 
 
 def contrasts(result: Estimates, term: Any, by: Any, at: Any, adjust: str, level: float) -> Effects:
@@ -160,7 +162,7 @@ def contrasts(result: Estimates, term: Any, by: Any, at: Any, adjust: str, level
     check_values("contrasts", {"adjust": adjust}, {"adjust": one_of(*_ADJUSTMENTS)})
     margins, own, others = _start(result, term, by, level)
     grid = grid_of(margins, own, others, at, compared=True)
-    levels = [_label(value) for value in crossed({p: grid[p] for p in own})]
+    levels = _labels(crossed({p: grid[p] for p in own}))
     strata = {p: values for p, values in grid.items() if p not in own}
     k, n_strata = len(levels), len(crossed(grid)) // len(levels)
     if not 0 < (count := n_strata * k * (k - 1) // 2) <= MOST_ROWS:
@@ -224,7 +226,7 @@ def slopes(result: Estimates, term: Any, by: Any, at: Any, level: float) -> Effe
     labels, units = [], []
     for p in own:
         if p.is_factor:
-            first, *rest = map(_label, p.distinct)
+            first, *rest = _labels(p.distinct)
             labels += [f"{p.name}: {other} - {first}" for other in rest]
             units += [1.0] * len(rest)
         else:

@@ -86,8 +86,15 @@ def settings_of(grid: Grid) -> Settings:
     return {p: grid[p][at.ravel()] for p, at in zip(grid, positions, strict=True)}
 
 
+def _labels(predictor: Predictor, values: Any) -> pd.Index:
+    if predictor.is_date:
+        moments = pd.to_datetime(values, unit="D")
+        values = moments if (values % 1).any() else moments.date
+    return pd.Index(list(values), name=predictor.name, tupleize_cols=False)
+
+
 def crossed(grid: Grid, last: pd.Index | None = None) -> pd.Index:
     """The labels of `settings_of`, each with every one of the labels `last`."""
-    parts = [pd.Index(list(values), name=p.name, tupleize_cols=False) for p, values in grid.items()]
+    parts = [_labels(p, values) for p, values in grid.items()]
     parts += [] if last is None else [last]
     return pd.MultiIndex.from_product(parts) if parts[1:] else parts[0]

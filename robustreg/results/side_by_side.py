@@ -217,7 +217,7 @@ def _whole_terms(result: BaseResult) -> dict[str, str]:
     if isinstance(result, Estimates) and result.data.smooths:
         for label, (edf, p) in result.smooths[["edf", "pvalue"]].iterrows():
             test = f", p {'= ' * (p >= 0.001)}{format_pvalue(p)}" * (p >= 0)
-            terms[str(label)] = f"edf {edf:.1f}{test}"
+            terms[re.sub(r"\)\[(.*)\]$", r"): \1", str(label))] = f"edf {edf:.1f}{test}"
     return terms
 
 

@@ -78,3 +78,16 @@ def test_models_without_the_usual_intercept_can_be_drawn(frame, terms, names):
     data = pd.concat([frame] * 4, ignore_index=True).assign(g=np.arange(320) % 107)
     panel = drawn(rr.fit(f"y ~ {terms}", data, "ols").plot()).get("Slopes, 95% intervals")
     assert (panel and [label.get_text() for label in panel.get_yticklabels()]) == names
+
+
+def test_dates_are_shown_as_dates(frame):
+    frame["day"] = pd.date_range("2020-01-01", periods=80, freq="20D")
+    result = rr.fit("y ~ poly(day, 2) + x", frame, "ols")
+    found = result.effects("day", at=["2021-03-01", "2022-01-15"])
+    assert list(map(str, found.table.index)) == ["2021-03-01", "2022-01-15"]
+    assert_allclose(
+        found.table.estimate,
+        [result.predict(frame.assign(day=d)).mean() for d in found.table.index],
+    )
+    panel = drawn(result.effects("day").plot())["Effect of day, 95% band"]
+    assert "2022" in [label.get_text() for label in panel.get_xticklabels()]

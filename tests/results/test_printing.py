@@ -121,6 +121,13 @@ def test_errors_stand_under_the_value_that_they_belong_to():
     assert found.notes[-1] == "Not linear, so no coefficients: kernel."
 
 
+def test_a_fit_to_intervals_has_a_column_without_errors():
+    result = rr.fit("y ~ x1 + x2", rr.datasets.uncertain_example1())
+    found = rr.table({"intervals": result})
+    assert_allclose(found.cells["intervals"].iloc[:3].astype(float), result.params, rtol=0.01)
+    assert found.notes == ["No standard errors: intervals."]
+
+
 def test_every_format_holds_the_same_text(frame):
     name = r"<b>50% & $x_1$ \input{a} *|*"
     result = rr.fit("y ~ a + x", frame.assign(a=frame.a.replace("q", name)), "ols")
