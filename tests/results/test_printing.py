@@ -122,9 +122,9 @@ def test_errors_stand_under_the_value_that_they_belong_to():
 
 
 def test_a_fit_to_intervals_has_a_column_without_errors():
-    result = rr.fit("y ~ x1 + x2", rr.datasets.uncertain_example1())
+    result = rr.fit("y ~ x1", rr.datasets.uncertain_example1())
     found = rr.table({"intervals": result})
-    assert_allclose(found.cells["intervals"].iloc[:3].astype(float), result.params, rtol=0.01)
+    assert_allclose(found.cells["intervals"].iloc[:2].astype(float), result.params, rtol=0.01)
     assert found.notes == ["No standard errors: intervals."]
 
 
