@@ -26,7 +26,7 @@ from robustreg.inference.bootstrap import (
     successes,
 )
 from robustreg.inference.covariance import check_kind
-from robustreg.inference.draws import FixedX, Pairs, rare_cells, resampled_groups
+from robustreg.inference.draws import rare_cells
 from robustreg.inference.heldout import Folds, check_splits
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.weighted import median, scale_about_median
@@ -54,7 +54,7 @@ _ENOUGH_DRAWN = 5_000
 _RULES = {
     "n_draws": NONE
     | number("0 or at least 2", lambda v: isinstance(v, Integral) and (v == 0 or int(v) > 1)),
-    "kind": one_of("pairs", "residual", "wild"),
+    "kind": one_of("pairs", "residual", "wild") | NONE,
     "retune": NONE | BOOLEAN,
 }
 
@@ -65,7 +65,7 @@ class _Effort:
 
     folds: Folds
     n_draws: int
-    kind: str
+    kind: str | None
     retune: bool
     size: int | None
     seed: int
@@ -87,24 +87,11 @@ class _Effort:
     def stability(self, result: Result) -> dict[str, Any]:
         if result.fit.coef is None or not self.n_draws:
             return {}
-        method = result.method if self.retune else result.method.frozen(result.fit)
-        groups, shown = resampled_groups(result.analysis), result.frame.parameters
-        pairs = self.kind == "pairs"
-        scheme: Any = (
-            Pairs(result.frame, groups, result.flags, self.size)
-            if pairs
-            else FixedX(result.analysis, groups, self.kind == "wild")
-        )
-        refit = Refit(
-            method.fitter(),
-            scheme,
-            self.seed,
-            shown,
-            len(result.frame.names),
-            pairs and (groups is not None or bool(result.data.absorbed)),
-        )
+        kind, shown = self.kind or result.fit.resampling, result.frame.parameters
+        size = self.size if kind == "pairs" else None
+        refit = Refit.of(result.frame, result.analysis, kind, self.retune, self.seed, size)
         draws = successes(list(run_tasks(refit, range(self.n_draws), self.n_jobs)))
-        shrink = np.sqrt(self.size / result.nobs) if self.size else 1.0
+        shrink = np.sqrt(size / result.nobs) if size else 1.0
         se = shrink * spread(draws)
         return {"MSEBE": mean_slope_error(se, shown), "se": se, "failed": self.n_draws - len(draws)}
 
@@ -116,7 +103,7 @@ class _Effort:
         if self.n_draws:
             rows = f" of {self.size:,} rows, rescaled to the full size" if self.size else ""
             tuning = "repeated in each" if self.retune else "frozen"
-            kind = f"{self.kind} " * (self.kind != "pairs")
+            kind = f"{self.kind} " * (self.kind not in (None, "pairs"))
             facts["Bootstrap"] = f"{self.n_draws:,} {kind}draws{rows}, with the tuning {tuning}"
         return facts
 
@@ -302,7 +289,7 @@ def compare(
     missing: str = "drop",
     cv: Any = None,
     n_draws: int | None = None,
-    kind: str = "pairs",
+    kind: str | None = None,
     retune: bool | None = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -330,8 +317,8 @@ def compare(
     n_draws : int, optional
         Draws of the bootstrap; 0 skips MSEBE. By default 50, which for pairs on large data are of
         fewer rows, with the standard errors rescaled.
-    kind : {"pairs", "residual", "wild"}
-        As in `Result.bootstrap`.
+    kind : {"pairs", "residual", "wild"}, optional
+        As in `Result.bootstrap`, whose default each method gets.
     retune : bool, optional
         Repeat the tuning in each draw. By default, if X has at most 2,000 cells.
     random_state : int, Generator or None
@@ -378,7 +365,7 @@ def compare(
         n_draws=50 if n_draws is None else n_draws,
         kind=kind,
         retune=small if retune is None else retune,
-        size=_draw_size(frame) if n_draws is None and kind == "pairs" else None,
+        size=_draw_size(frame) if n_draws is None and kind in (None, "pairs") else None,
         seed=seed_from(random_state),
         n_jobs=n_jobs,
     )

@@ -61,6 +61,26 @@ class Refit:
     loses_levels: bool = False
     components: Array | None = None
 
+    @staticmethod
+    def of(
+        frame: ModelFrame,
+        analysis: Analysis,
+        kind: str,
+        retune: bool,
+        seed: int,
+        size: int | None = None,
+    ) -> "Refit":
+        """The bootstrap of a fit. `size` is the number of pairs drawn, if not all."""
+        groups, pairs = schemes.resampled_groups(analysis), kind == "pairs"
+        scheme: Scheme = (
+            schemes.Pairs(frame, groups, analysis.verdict.flags, size)
+            if pairs
+            else schemes.FixedX(analysis, groups, kind == "wild")
+        )
+        method = analysis.method if retune else analysis.method.frozen(analysis.fit)
+        loses = pairs and (groups is not None or bool(frame.absorbed))
+        return Refit(method.fitter(), scheme, seed, frame.parameters, len(frame.names), loses)
+
     def _shown(self, fit: Fit) -> Array:
         """The coefficients, without those of any columns that the scheme added."""
         return self.shown.of(replace(fit, coef=cast(Array, fit.coef)[: self.columns]).coefficients)
@@ -144,21 +164,11 @@ class Bootstrap(Reportable):
     ) -> None:  # fmt: skip
         check_values("bootstrap", {"n_draws": n_draws, "kind": kind, "retune": retune}, _RULES)
         self.params, self.kind, self.retune = params, kind, retune
-        self._frame, self._analysis, self._groups = (
-            frame,
-            analysis,
-            schemes.resampled_groups(analysis),
-        )
-        self._seed, self._n_jobs = seed_from(random_state), n_jobs
-        self._scheme: Scheme = (
-            schemes.Pairs(frame, self._groups, analysis.verdict.flags)
-            if kind == "pairs"
-            else schemes.FixedX(analysis, self._groups, kind == "wild")
-        )
-        method = analysis.method if retune else analysis.method.frozen(analysis.fit)
-        reduction = analysis.fit.reduction
+        self._frame, self._analysis, self._n_jobs = frame, analysis, n_jobs
+        self._groups, reduction = schemes.resampled_groups(analysis), analysis.fit.reduction
+        self._refit = Refit.of(frame, analysis, kind, retune, seed_from(random_state))
         reference = reduction.components[:MOST_COMPONENTS] if reduction else None
-        self._outcomes = outcomes = self._run(method.fitter(), self._scheme, n_draws, reference)
+        self._outcomes = outcomes = self._run(n_draws, components=reference)
         self.draws = pd.DataFrame(successes(outcomes), columns=params.index)
         self.se = pd.Series(spread(self.draws.to_numpy()), params.index, name="se")
         self.bias = (self.draws.mean() - params).rename("bias")
@@ -169,22 +179,9 @@ class Bootstrap(Reportable):
         found = [draw.components for draw in outcomes if draw.components is not None]
         self.components = np.array(found) if found else None
 
-    def _run(
-        self, fitter: Fitter, scheme: Scheme, count: int, components: Array | None = None
-    ) -> list[Draw]:
-        jackknife = isinstance(scheme, schemes.Jackknife)
-        loses = self.kind == "pairs" and (self._groups is not None or bool(self._frame.absorbed))
-        refit = Refit(
-            fitter,
-            scheme,
-            self._seed + jackknife,
-            self._frame.parameters,
-            len(self._frame.names),
-            loses,
-            components,
-        )
-        steps = run_tasks(refit, range(count), self._n_jobs)
-        return list(track(steps, count, "Jackknife" if jackknife else "Bootstrap"))
+    def _run(self, count: int, description: str = "Bootstrap", **changes: Any) -> list[Draw]:
+        steps = run_tasks(replace(self._refit, **changes), range(count), self._n_jobs)
+        return list(track(steps, count, description))
 
     @property
     def _borrows(self) -> bool:
@@ -196,10 +193,7 @@ class Bootstrap(Reportable):
         """The coefficients without shrinkage, and their draws."""
         analysis, outcomes, fit = self._analysis, self._outcomes, self._analysis.fit
         if self._borrows:
-            fit, outcomes = (
-                _UNSHRUNK(analysis.data),
-                self._run(_UNSHRUNK, self._scheme, len(outcomes)),
-            )
+            fit, outcomes = _UNSHRUNK(analysis.data), self._run(len(outcomes), fitter=_UNSHRUNK)
         estimate = self._frame.parameters.of((fit.unshrunk() if fit.unshrunk else fit).coefficients)
         # At fixed X the responses are drawn around the shrunken fit.
         shift = 0.0 if self.kind == "pairs" else estimate - self.params.to_numpy()
@@ -213,7 +207,13 @@ class Bootstrap(Reportable):
         analysis = self._analysis
         jackknife = schemes.Jackknife(analysis.data, self._groups)
         fitter = _UNSHRUNK if self._borrows else analysis.method.frozen(analysis.fit).fitter()
-        outcomes = self._run(fitter, jackknife, len(jackknife.weights))
+        outcomes = self._run(
+            len(jackknife.weights),
+            "Jackknife",
+            fitter=fitter,
+            scheme=jackknife,
+            seed=self._refit.seed + 1,
+        )
         values = successes(outcomes, unshrunk=True)
         w = jackknife.weights[[draw.params is not None for draw in outcomes]]
         values = np.nan_to_num(values - pd.DataFrame(values).median().to_numpy())

@@ -74,3 +74,10 @@ def test_one_wild_row_does_not_hide_the_better_method():
     scores = rr.compare("y ~ x", data, ["ols", "adaptive"], n_draws=0).scores
     gap = scores["CV capped MAE"].diff(-1)["ols"]
     assert gap > 5 * scores.loc["ols", "gap se"] > scores.loc["adaptive", "gap se"] == 0
+
+
+def test_each_method_is_resampled_in_its_own_way():
+    """Pairs would inflate the errors of MM on so few rows many times."""
+    data = rr.datasets.pollution()
+    found = rr.compare("MORT ~ .", data, ["mm"], n_draws=30, cv=2)
+    assert found.scores["MSEBE"]["mm"] == pytest.approx(found.results["mm"].bse[1:].mean(), rel=0.5)
