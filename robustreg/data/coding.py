@@ -11,6 +11,7 @@ from formulaic import Formula
 from formulaic.transforms import C
 
 from robustreg.data.formula import Variable
+from robustreg.data.notation.terms import lost_margin
 from robustreg.data.roles import Roles, two_level_columns
 from robustreg.data.transforms import Coded
 from robustreg.numerics.arrays import Array, Indices
@@ -37,6 +38,15 @@ def level_positions(levels: pd.Index, factor: pd.Categorical, label: str) -> Ind
     return positions
 
 
+def least_width(terms: list[tuple[Variable, ...]], values: Values) -> int:
+    """A bound on the number of columns that costs nothing to find."""
+    sizes = {
+        variable: len(value.levels) - 1 if isinstance(value, Coded) else value[0].size
+        for variable, value in values.items()
+    }
+    return sum(math.prod(map(sizes.__getitem__, term)) for term in terms)
+
+
 class Coding:
     """The columns of each term, learnt from the training rows. The intercept is not among them.
 
@@ -49,6 +59,12 @@ class Coding:
         used = dict.fromkeys(variable for term in terms for variable in term)
         self.factors = {v: values[v].levels for v in used if isinstance(values[v], Coded)}
         self.intercept = intercept
+        if lost := lost_margin(terms, self.factors, intercept):
+            whole, margin = (":".join(variable.label for variable in part) for part in lost)
+            raise ValueError(
+                f"Without {margin or '1'!r}, the term {whole!r} is ambiguous: R would leave out "
+                f"a part of it, depending on the order of the terms. Add '+ {margin or 1}'."
+            )
         labels = _labels(terms, self.factors)
         self.variables = {":".join(labels[variable] for variable in term): term for term in terms}
         crossed = [variable for term in terms if term[1:] for variable in term]

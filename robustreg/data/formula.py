@@ -1,6 +1,6 @@
 """Formulas in R's notation, parsed into terms whose variables refer to columns by alias.
 
-formulaic does the algebra of terms, but sees only aliases, so no name is ever read as code.
+No name of a column is ever read as code.
 """
 
 import ast
@@ -10,13 +10,11 @@ import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from keyword import iskeyword
 
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
-
+from robustreg.data.notation.signs import combine
+from robustreg.data.notation.terms import expand
 from robustreg.report.wording import suggestion
-
-MOST_TERMS = 100_000
 
 _WORD = r"[\w.\u0300-\u036f]+"
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -26,17 +24,25 @@ _TOKEN = re.compile(
     |(?P<text>"[^"]*"|'[^']*')
     |(?P<number>{NUMBER})(?![\w.]|[ ]+\w)
     |(?P<name>{_WORD}(?:[ ]+{_WORD})*)
-    |(?P<sign>%in%|%%|\*\*|[<>=!]=|\S)""",
+    |(?P<sign>%in%|%%|%/%|\*\*|[<>=!]=|\S)""",
     re.VERBOSE,
 )
-_CONSTANTS = {"TRUE": "True", "True": "True", "FALSE": "False", "False": "False"}
-_CONSTANTS |= {"T": "True", "F": "False", "pi": repr(math.pi), "np.pi": repr(math.pi)}
-_CONTRASTS = {"Treatment", "Sum", "Helmert", "Poly"}
-_CONTRASTS |= {f"contr.{name.lower()}" for name in _CONTRASTS}
-# The words bind as loosely as R's signs do, so that x > 0 & z > 0 needs no brackets.
-_PYTHON_SIGNS = {"^": "**", "%%": "%", "%in%": "in", "&": "and", "|": "or", "!": "not", "~": "not"}
-_LONG_SUM = re.compile(r"\+ (v\d+(?: \+ v\d+){39})(?= \+)")
-_PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
+_CONSTANTS: dict[str, float] = {
+    "TRUE": True,
+    "True": True,
+    "T": True,
+    "FALSE": False,
+    "False": False,
+    "F": False,
+}
+_CONSTANTS |= {"pi": math.pi, "np.pi": math.pi, "Inf": math.inf, "np.inf": math.inf}
+_R_CONTRASTS = ("treatment", "sum", "helmert", "poly", "SAS")
+_CONTRASTS = {"Treatment", "Sum", "Helmert", "Poly", *(f"contr.{name}" for name in _R_CONTRASTS)}
+_PREFIXES = {"+": ast.UAdd, "-": ast.USub, "!": ast.Not, "~": ast.Not}
+_ARITHMETIC = {"+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "^": ast.Pow}
+_ARITHMETIC |= {"**": ast.Pow, "%%": ast.Mod, "%": ast.Mod, "%/%": ast.FloorDiv}
+_COMPARISONS = {"==": ast.Eq, "!=": ast.NotEq, "<": ast.Lt, "<=": ast.LtE, ">": ast.Gt}
+_COMPARISONS |= {">=": ast.GtE, "%in%": ast.In}
 
 
 @dataclass(frozen=True)
@@ -100,27 +106,10 @@ class _Reader:
     def expression(self, tokens: list[re.Match[str]]) -> Variable:
         """Tokens in which signs have their arithmetic meaning."""
         columns: dict[str, str] = {}
-        parts = []
-        for k, token in enumerate(tokens):
-            word, kind = token[0], token.lastgroup
-            following = tokens[k + 1][0] if k + 1 < len(tokens) else ""
-            if kind == "text":
-                parts.append(repr(word[1:-1]))
-            elif kind in ("sign", "number"):
-                parts.append(_PYTHON_SIGNS.get(word, word))
-            elif kind == "name" and following in ("(", "="):
-                parts.append(re.sub(r"^(np|numpy)\.", "", word).replace(".", "_"))
-            elif word in _CONSTANTS and word not in self.known:
-                parts.append(_CONSTANTS[word])
-            elif word in _CONTRASTS and word not in self.known:
-                parts.append(f"{word.replace('.', '_')}()")
-            else:
-                name = self.column(token[kind or 0])
-                parts.append(columns.setdefault(name, f"_{len(columns)}"))
         label = self.formula[tokens[0].start() : tokens[-1].end()]
         try:
-            code = ast.unparse(ast.parse(" ".join(parts), mode="eval"))
-        except SyntaxError:
+            code = ast.unparse(self.tree(tokens, columns))
+        except (SyntaxError, RecursionError):
             raise self.error(f"{label!r} is not a valid expression") from None
         if not columns:
             raise self.error(f"{label!r} uses no column")
@@ -128,6 +117,58 @@ class _Reader:
         if variable.is_smooth and (by := _argument(tokens, "by")):
             self.by[variable] = self.plain(by[0]) if len(by) == 1 else self.expression(by)
         return variable
+
+    def tree(self, tokens: list[re.Match[str]], columns: dict[str, str]) -> ast.expr:
+        """An expression under R's precedence. Its `columns` are collected, with their aliases."""
+        items: list[ast.expr | str] = []
+        k = 0
+        while k < len(tokens):
+            token, called = tokens[k], _opens_call(tokens, k)
+            if called or token[0] in ("(", "["):
+                parts, k = _bracketed(tokens, k + called)
+                if called:
+                    items.append(self.call(token[0], parts, columns))
+                else:
+                    inner = [self.tree(part, columns) for part in parts]
+                    items.append(
+                        inner[0] if token[0] == "(" and len(inner) == 1 else ast.List(inner)
+                    )
+            else:
+                items.append(token[0] if token.lastgroup == "sign" else self.leaf(token, columns))
+                k += 1
+        return combine(items, _operation)
+
+    def call(
+        self, word: str, parts: list[list[re.Match[str]]], columns: dict[str, str]
+    ) -> ast.expr:
+        arguments, keywords = [], []
+        for k, part in enumerate(parts):
+            named = len(part) > 2 and part[0].lastgroup == "name" and part[1][0] == "="
+            given = part[2:] if named else part
+            short = given[0][0].strip("\"'").removeprefix("contr.") if len(given) == 1 else ""
+            is_contrasts = word == "C" and (part[0][0] == "contr" if named else k == 1)
+            if is_contrasts and short in _R_CONTRASTS and given[0][0][1:-1] != short:
+                value = _call(f"contr.{short}", [])  # C(g, sum), or C(g, "contr.sum")
+            else:
+                value = self.tree(given, columns)
+            if named:
+                keywords.append(ast.keyword(_identifier(part[0][0]), value))
+            else:
+                arguments.append(value)
+        return _call(re.sub(r"^(np|numpy)\.", "", word), arguments, keywords)
+
+    def leaf(self, token: re.Match[str], columns: dict[str, str]) -> ast.expr:
+        word, kind = token[0], token.lastgroup
+        if kind == "text":
+            return ast.Constant(word[1:-1])
+        if kind == "number" or (word not in self.known and re.fullmatch(r"\d+L", word)):
+            whole = re.fullmatch(r"(\d{1,15})L?", word)
+            return ast.Constant(int(whole[1]) if whole else float(word.rstrip("L")))
+        if word in _CONSTANTS and word not in self.known:
+            return ast.Constant(_CONSTANTS[word])
+        if word in _CONTRASTS and word not in self.known:
+            return _call(word, [])
+        return ast.Name(columns.setdefault(self.column(token[kind or 0]), f"_{len(columns)}"))
 
     def plain(self, token: re.Match[str]) -> Variable:
         word = token[token.lastgroup or 0]
@@ -159,13 +200,11 @@ class _Reader:
         k = 0
         while k < len(tokens):
             token, word, end = tokens[k], tokens[k][0], k + 1
-            if token.lastgroup == "name" and end < len(tokens) and tokens[end][0] == "(":
-                depth = 0
-                while depth > 0 or end == k + 1:
-                    if end == len(tokens):
-                        raise self.error(f"the bracket after {word!r} is not closed")
-                    depth += (tokens[end][0] == "(") - (tokens[end][0] == ")")
-                    end += 1
+            if _opens_call(tokens, k):
+                try:
+                    end = _bracketed(tokens, end)[1]
+                except SyntaxError:
+                    raise self.error(f"the bracket after {word!r} is not closed") from None
                 yield self.expression(tokens[k:end])
             elif word == "." or token.lastgroup == "sign":
                 if word not in (".", "+", "-", "*", "/", ":", "^", "**", "(", ")", "%in%"):
@@ -189,16 +228,50 @@ class _Reader:
             k = end
 
 
+def _opens_call(tokens: list[re.Match[str]], k: int) -> bool:
+    return tokens[k].lastgroup == "name" and k + 1 < len(tokens) and tokens[k + 1][0] == "("
+
+
+def _bracketed(tokens: list[re.Match[str]], opening: int) -> tuple[list[list[re.Match[str]]], int]:
+    """The parts between a bracket's commas, and the position after its partner."""
+    depth, parts, start = 0, [], opening + 1
+    for k in range(opening, len(tokens)):
+        word = tokens[k][0]
+        depth += (word in ("(", "[")) - (word in (")", "]"))
+        if (depth == 1 and word == ",") or (not depth and k > start):
+            parts.append(tokens[start:k])
+            start = k + 1
+        if not depth:
+            return parts, k + 1
+    raise SyntaxError
+
+
+def _identifier(word: str) -> str:
+    if not (name := word.replace(".", "_")).isidentifier() or iskeyword(name):
+        raise SyntaxError
+    return name
+
+
+def _call(word: str, arguments: list[ast.expr], keywords: Sequence[ast.keyword] = ()) -> ast.expr:
+    return ast.Call(ast.Name(_identifier(word)), arguments, list(keywords))
+
+
+def _operation(left: ast.expr | None, sign: str, right: ast.expr) -> ast.expr:
+    if left is None:
+        return ast.UnaryOp(_PREFIXES[sign](), right)
+    if sign in _ARITHMETIC:
+        return ast.BinOp(left, _ARITHMETIC[sign](), right)
+    if sign in _COMPARISONS:
+        return ast.Compare(left, [_COMPARISONS[sign]()], [right])
+    if sign == ":":
+        return _call("colon", [left, right])
+    return ast.BoolOp(ast.And() if sign == "&" else ast.Or(), [left, right])
+
+
 def _argument(call: list[re.Match[str]], name: str) -> list[re.Match[str]]:
     """The tokens of a call's named argument."""
-    depth, start = 0, 0
-    for k, token in enumerate(call):
-        if depth == 1 and start and token[0] in (",", ")"):
-            return call[start:k]
-        if depth == 1 and token[0] == "=" and call[k - 1][0] == name:
-            start = k + 1
-        depth += (token[0] in ("(", "[")) - (token[0] in (")", "]"))
-    return []
+    parts = _bracketed(call, 1)[0]
+    return next((part[2:] for part in parts if [t[0] for t in part[:2]] == [name, "="]), [])
 
 
 def _beside_smooths(terms: list[tuple[Variable, ...]], reader: _Reader) -> list[tuple[Variable]]:
@@ -233,44 +306,21 @@ def parse(formula: str, names: Sequence[str], aside: Collection[str] = ()) -> Fo
     pieces = list(reader.right_side(right))
     named = [piece for piece in pieces if isinstance(piece, Variable)]
     offsets = [variable for variable in named if variable.code.startswith("offset(")]
-    taken = {*aside, *(name for v in (response, *absorbed, *offsets) for name in v.columns)}
+    taken = {*aside, *(name for v in (response, *absorbed) for name in v.columns)}
     rest = [name for name in names if name not in taken] if "." in pieces else []
-    dot = [Variable((name,), label=name) for name in rest]
-    alias = {variable: f"v{k}" for k, variable in enumerate(dict.fromkeys(named + dot))}
-    words = [alias[piece] if isinstance(piece, Variable) else piece for piece in pieces]
-    _check_size(words, len(dot), reader)
-    # formulaic copies the terms so far at each +, so long sums go in as bracketed runs.
-    text = _LONG_SUM.sub(r"+ ( \1 )", " ".join(words))
     try:
-        context = {"__formulaic_variables_available__": [alias[variable] for variable in dot]}
-        found = [
-            [factor.expr for factor in t.factors] for t in _PARSER.get_terms(text, context=context)
-        ]
-    except (FormulaicError, TypeError, ValueError):
+        terms, intercept = expand(pieces, [Variable((name,), label=name) for name in rest])
+    except (SyntaxError, RecursionError):
         raise reader.error("its signs and brackets do not fit together") from None
-    variables = {word: variable for variable, word in alias.items()}
-    terms = [tuple(variables[word] for word in term if word != "1") for term in found]
-    terms = sorted((term for term in terms + _beside_smooths(terms, reader) if term), key=len)
+    except ValueError as error:
+        raise reader.error(str(error)) from None
+    terms = sorted(terms + _beside_smooths(terms, reader), key=len)
     if any(response in term for term in terms):
         raise reader.error(f"the response {response.label!r} is also a predictor")
-    offsets = [variable for variable in dict.fromkeys(offsets) if (variable,) in terms]
+    offsets = list(dict.fromkeys(offsets))
+    alone = all((variable,) in terms for variable in offsets)  # R would keep `- offset(z)`
     terms = [term for term in terms if term[1:] or term[0] not in offsets]
-    if any("offset(" in variable.code for term in terms for variable in term):
-        raise reader.error("offset() must be a term of its own")
+    if not alone or any("offset(" in variable.code for term in terms for variable in term):
+        raise reader.error("offset() must be added as a term of its own")
     swept = set(rest) - {v.label for v in named if v.is_column}
-    return Formula(response, terms, swept, ["1"] in found or bool(absorbed), offsets, absorbed)
-
-
-def _check_size(words: list[str], n_swept: int, reader: _Reader) -> None:
-    """Refuse crossings that would take minutes to expand."""
-    sizes = [0]  # the variables seen before each word
-    opened: list[int] = []
-    for k, word in enumerate(words):
-        sizes.append(sizes[-1] + (n_swept if word == "." else word.startswith("v")))
-        start = opened.pop() if word == ")" and opened else k
-        opened += [k] * (word == "(")
-        sign, operand = (words[k + 1 : k + 3] + ["", ""])[:2]
-        power = int(operand) if sign in ("^", "**") and operand.isdigit() else 1
-        power += sign in ("*", ":") and operand == "." and word == "."
-        if power * math.log(max(sizes[-1] - sizes[start], 1)) > math.log(MOST_TERMS):
-            raise reader.error(f"it crosses more than {MOST_TERMS:,} combinations of variables")
+    return Formula(response, terms, swept, intercept or bool(absorbed), offsets, absorbed)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robustreg.data import columns as reading
-from robustreg.data.coding import Coding, Values, level_positions
+from robustreg.data.coding import Coding, Values, least_width, level_positions
 from robustreg.data.columns import Column
 from robustreg.data.formula import Formula, Variable, parse
 from robustreg.data.model import ModelData
@@ -24,9 +24,15 @@ from robustreg.data.sampling import (
 )
 from robustreg.data.smooths import smooth_blocks
 from robustreg.data.source import Source, as_frame
-from robustreg.data.transforms import Coded, State, as_numbers, evaluate, readings
-from robustreg.data.validation import as_floats
-from robustreg.data.variables import empty_rows, fillable, variables_of, with_stand_ins
+from robustreg.data.transforms import Coded, State, as_numbers, evaluate, is_defined, readings
+from robustreg.data.validation import as_floats, check_magnitudes
+from robustreg.data.variables import (
+    empty_rows,
+    fillable,
+    unbridged_gaps,
+    variables_of,
+    with_stand_ins,
+)
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.report.wording import examples
 
@@ -104,10 +110,7 @@ class ModelFrame:
     def take(self, rows: Mask) -> "ModelFrame":
         """Some of the rows. Transforms keep what they learnt; levels with no row left go."""
         _check_rows(int(rows.sum()), "")
-        values = {
-            variable: Coded(v.values[rows], v.contrasts) if isinstance(v, Coded) else v[rows]
-            for variable, v in self.values.items()
-        }
+        values = {variable: value[rows] for variable, value in self.values.items()}
         data, positions = self.data.take(rows), self.positions[rows]
         if data.groups is not None:
             data.groups = cluster_codes(data.groups, self.labels[positions])
@@ -181,7 +184,9 @@ class ModelFrame:
         empty = empty_rows(self.parsed, columns) if gaps else np.zeros(len(frame), bool)
         if own and own.build and gaps:
             columns = with_stand_ins(columns, gaps, own.build.columns(own.values))
-        complete = ~np.logical_or.reduce([empty, *(c.missing for c in columns.values())])
+        complete = ~np.logical_or.reduce(
+            [empty, *unbridged_gaps(list(self.states), columns).values()]
+        )
         if empty.any():
             warnings.warn(
                 f"{_EMPTY.format(examples(frame.index[empty]))} They get NaN.", stacklevel=4
@@ -211,12 +216,14 @@ def model_frame(
     sampling: Sampling | None = None,
     absorb: bool = False,
     impute: bool = False,
+    most_columns: int | None = None,
 ) -> ModelFrame:
     """Evaluate a formula on the rows of `data` that are complete and have positive weight.
 
     `.` leaves out the columns that the `sampling` names. With `absorb`, a factor of many levels
     that enters no interaction gets no columns in X. With `impute`, rows with gaps in their
-    predictors are kept, for a method that can fill them.
+    predictors are kept, for a method that can fill them. A design that must have more than
+    `most_columns` is refused before it is built.
     """
     source, sampling = Source(frame := as_frame(data)), sampling or Sampling()
     parsed = parse(formula, list(source.labels), sampling.columns)
@@ -234,7 +241,8 @@ def model_frame(
     }
     imputed = fillable(parsed, columns) if impute else []
     filled = set(imputed)
-    lost = {name: column.missing for name, column in columns.items() if name not in filled}
+    lost = unbridged_gaps([*states, parsed.response], columns)
+    lost = {name: gap for name, gap in lost.items() if name not in filled}
     missing, where = _missing(lost | {f"the {role}": np.isnan(w) for role, w in counts.items()})
     if imputed and (empty := empty_rows(parsed, columns)).any():
         where = f"{where} {_EMPTY.format(examples(frame.index[empty]))} They were left out.".strip()
@@ -251,8 +259,14 @@ def model_frame(
     if smooths := [variable for variable in states if variable.is_smooth]:
         w, absorb = counts.get("frequencies", np.ones(len(used)))[used], False
         states |= {variable: {"smooth": {"frequencies": w}} for variable in smooths}
-    values = _evaluate(states, columns, used, frame.index)
-    y = _response(parsed.response, columns, used, frame.index) - _offset(parsed, values)
+    # As in R, knots and scales are learnt before incomplete rows go.
+    taught = counts["frequencies"] != 0 if "frequencies" in counts else np.ones(len(used), bool)
+    values = _evaluate(states, columns, used, frame.index, taught)
+    y = _response(parsed.response, columns, used, frame.index, taught) - _offset(parsed, values)
+    if most_columns and (width := least_width(parsed.terms, values)) > most_columns:
+        raise ValueError(
+            f"This takes at most {most_columns:,} predictors; the formula gives {width:,} or more."
+        )
     rows, labels = (
         ModelData.of(np.empty((len(y), 0)), y),
         frame.index if used.all() else frame.index[used],
@@ -273,6 +287,8 @@ def model_frame(
     model = _model(
         parsed, values, states, rows, _large_factors(parsed, values) * absorb + parsed.absorbed
     )
+    check_magnitudes(model["data"].X, model["coding"].names)
+    check_magnitudes(y[:, None], [parsed.response.label])
     model["data"].variables = variables_of(parsed, states, columns, gaps, used, model)
     notes = [column.note for column in columns.values() if column.note] + [where] * bool(where)
     single = [label for label, part in model["coding"].terms.items() if part.start == part.stop]
@@ -404,25 +420,37 @@ def _check_rows(n_rows: int, cause: str) -> None:
 
 
 def _evaluate(
-    states: dict[Variable, State], columns: dict[str, Column], rows: Mask, index: pd.Index
+    states: dict[Variable, State],
+    columns: dict[str, Column],
+    rows: Mask,
+    index: pd.Index,
+    taught: Mask | None = None,
 ) -> Values:
-    """The variables on the chosen rows. A value that is not finite is an error, not a gap."""
+    """The variables on the chosen rows. A value that is not finite is an error, not a gap.
+
+    Functions learn from the rows `taught`, which include the chosen ones.
+    """
     chosen = slice(None) if rows.all() else rows
     values = {}
     for variable, state in states.items():
-        inputs = [columns[name].values[chosen] for name in variable.columns]
-        values[variable] = value = evaluate(variable, inputs, state)
-        fine = value.values.codes >= 0 if isinstance(value, Coded) else np.isfinite(value)
-        if not fine.all():
-            bad = index[chosen][~fine.reshape(len(fine), -1).all(axis=1)]
+        if taught is None or variable.is_column or variable.is_smooth or rows.all():
+            value = evaluate(variable, [columns[k].values[chosen] for k in variable.columns], state)
+        else:
+            value = evaluate(variable, [columns[k].values[taught] for k in variable.columns], state)
+            value = value[rows[taught]]
+        if not (fine := is_defined(value)).all():
             raise ValueError(
-                f"{variable.label} is infinite or undefined in the rows labelled {examples(bad)}."
+                f"{variable.label} is infinite or undefined in the rows labelled "
+                f"{examples(index[chosen][~fine])}."
             )
+        values[variable] = value
     return values
 
 
-def _response(variable: Variable, columns: dict[str, Column], rows: Mask, index: pd.Index) -> Array:
-    value = _evaluate({variable: {}}, columns, rows, index)[variable]
+def _response(
+    variable: Variable, columns: dict[str, Column], rows: Mask, index: pd.Index, taught: Mask
+) -> Array:
+    value = _evaluate({variable: {}}, columns, rows, index, taught)[variable]
     try:
         y = as_numbers(value)
     except ValueError as error:

@@ -130,7 +130,7 @@ class Predictors:
             for label, (variable,) in terms.items():
                 data.X[:, frame.coding.terms[label]] = changed[variable].reshape(len(rows), -1)
             return data, offset[rows]
-        values = {v: _on(rows, value) for v, value in frame.values.items() if v not in changed}
+        values = {v: value[rows] for v, value in frame.values.items() if v not in changed}
         data, offsets = frame.rows_of(values | changed, len(rows))
         return data, np.broadcast_to(offsets, len(rows))
 
@@ -138,7 +138,7 @@ class Predictors:
         """The factors that the formula makes from a numeric predictor, as recorded or as set."""
         values, changed = self.frame.values, self._changed(rows, settings)
         made = self.factors.intersection(predictor.variables)
-        return {v: changed.get(v) or _on(rows, values[v]) for v in made}
+        return {v: changed.get(v) or values[v][rows] for v in made}
 
     def _changed(self, rows: Indices, settings: Settings) -> Values:
         columns = {p.name: values for p, values in settings.items() if p.is_column}
@@ -227,10 +227,6 @@ class Predictors:
         for key in keys:
             cells = pd.factorize(cells * n + pd.factorize(key)[0])[0]
         return cells, partners - self.factors
-
-
-def _on(rows: Indices, value: Any) -> Any:
-    return replace(value, values=value.values[rows]) if isinstance(value, Coded) else value[rows]
 
 
 def _cell_means(values: Array, cells: Indices, w: Array) -> Array:

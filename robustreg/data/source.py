@@ -10,6 +10,8 @@ from robustreg.data import columns as reading
 from robustreg.data.columns import Column
 from robustreg.report.wording import examples, suggestion
 
+_R_INTEGER_NA = -(2**31)  # reticulate passes it on as a number
+
 
 def as_frame(data: Any) -> pd.DataFrame:
     """A DataFrame from one, or from a mapping of columns, a single row or a list of records."""
@@ -44,7 +46,10 @@ class Source:
             raise ValueError(f"The data have no column {name!r}.{hint}")
         if self.counts[name] > 1:
             raise ValueError(f"The data have {self.counts[name]} columns called {name!r}.")
-        return self.frame[self.labels[name]]
+        series = self.frame[self.labels[name]]
+        if series.dtype == np.int32 and (gaps := series == _R_INTEGER_NA).any():
+            return series.mask(gaps)
+        return series
 
     def read(self, name: str, kind: str | None) -> Column:
         series = self.series(name)
@@ -53,7 +58,12 @@ class Source:
                 return reading.read_column(series, name)
             if kind == "factor":
                 return Column(reading.read_factor(series))
-            return reading.read_numbers(series, name, kind.removeprefix("number") or None)
+            if kind == "as_numeric" and isinstance(series.dtype, pd.CategoricalDtype):
+                raise ValueError(
+                    f"Column {name!r} is a factor, of which R's as.numeric() gives the positions "
+                    "of the levels. Write number() for the numbers that its levels spell."
+                )
+            return reading.read_numbers(series, name, kind.partition("number")[2] or None)
         except TypeError as error:
             raise ValueError(
                 f"Column {name!r} holds neither numbers nor levels: {error}."

@@ -1,20 +1,23 @@
 """The functions that a formula may call, and the interpreter that calls nothing else."""
 
 import ast
+import inspect
 import operator
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial, reduce, wraps
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import transforms
 
-from robustreg.data.columns import TRUTHS, read_factor, tidy
+from robustreg.data.columns import TRUTHS, Column, read_factor, tidy
 from robustreg.data.formula import Variable
+from robustreg.data.notation import bases
 from robustreg.data.smooths import smooth_columns
-from robustreg.numerics.arrays import Array
+from robustreg.numerics.arrays import Array, Mask
 from robustreg.report.wording import examples, suggestion
 
 State = dict[str, dict[str, Any]]  # what each call learnt from the training rows
@@ -25,17 +28,19 @@ _SIGNS: dict[type, Any] = {
     ast.Mult: operator.mul,
     ast.Div: np.divide,
     ast.Mod: np.mod,
+    ast.FloorDiv: np.floor_divide,
     ast.Pow: np.float_power,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
-    ast.Not: np.logical_not,
-    ast.And: np.logical_and,
-    ast.Or: np.logical_or,
+}
+_ORDERS: dict[type, Any] = {
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+# Where a variable can have a value although one of its columns has none.
+_BRIDGES_GAPS = re.compile(r"\b(?:ifelse|where|is_na|in|and|or)\b")
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,9 @@ class Coded:
 
     values: pd.Categorical
     contrasts: Any = None
+
+    def __getitem__(self, rows: Any) -> "Coded":
+        return Coded(self.values[rows], self.contrasts)
 
     @cached_property
     def levels(self) -> pd.Index:
@@ -54,47 +62,126 @@ class Coded:
         ].astype(object)
 
 
+@dataclass(frozen=True)
+class _Contrasts:
+    """A `coding` for `size` levels. Without one, each is compared with the `base`-th level."""
+
+    coding: Any = None
+    size: Any = None
+    base: Any = None
+
+
+def _level(name: Any, levels: list[Any]) -> Any:
+    """The level of that name: 2 and "2" are one."""
+    return next((level for level in levels if level == name or str(level) == str(name)), name)
+
+
 def _factor(
-    values: Any, contrasts: Any = None, *, ref: Any = None, levels: Any = None, _state: Any
+    x: Any, contr: Any = None, *, ref: Any = None, levels: Any = None, _state: Any
 ) -> Coded:
-    factor = read_factor(values.values if isinstance(values, Coded) else values)
-    if isinstance(contrasts, str | int | float):  # relevel(g, "b"), or Treatment("b")
-        contrasts, ref = None, contrasts
+    factor = read_factor(x.values if isinstance(x, Coded) else x)
+    if isinstance(contr, str | int | float):  # relevel(g, "b"), or Treatment("b")
+        contr, ref = None, contr
+    elif isinstance(contr, list):  # factor(g, c("b", "a"))
+        contr, levels = None, contr
+    if not isinstance(contr := contr or _Contrasts(), _Contrasts):
+        raise ValueError("its second argument must be contrasts, such as contr.sum")
     if _state:  # new rows are matched to the levels of the training rows later
-        return Coded(factor, contrasts)
+        return Coded(factor, contr.coding)
     _state["checked"] = True
-    if levels is None and ref is None:
-        return Coded(factor, contrasts)
+    if levels is None and ref is None and contr == _Contrasts():
+        return Coded(factor)
     order = list(Coded(factor).levels)
+    if contr.size not in (None, len(order), len(factor.categories)):
+        raise ValueError(f"the contrasts are for {contr.size} levels, but there are {len(order)}")
     if levels is not None:
+        levels = [_level(level, order) for level in levels]
         if others := [level for level in order if level not in levels]:
             raise ValueError(f"levels leaves out {examples(others)}")
-        order = list(levels)
+        order = levels
+    if contr.base is not None:
+        if contr.base not in range(len(order) + 1):
+            raise ValueError(f"base must be a position from 1 to {len(order)}")
+        ref = order[int(contr.base) - 1]
     if ref is not None:
-        if ref not in order:
+        if (ref := _level(ref, order)) not in order:
             raise ValueError(f"{ref!r} is not among the levels {examples(order)}")
         order = [ref, *(level for level in order if level != ref)]
-    return Coded(factor.set_categories(order), contrasts)
+    return Coded(factor.set_categories(order), contr.coding)
 
 
-def _bs(x: Array, *arguments: Any, **options: Any) -> Any:
-    return transforms.basis_spline(x, *arguments, **{"extrapolation": "extend", **options})
+def _contrasts(coding: Callable[[], Any]) -> Callable[..., _Contrasts]:
+    return lambda n=None: _Contrasts(coding(), n)
 
 
-def _ns(x: Array, df: int | None = None, **options: Any) -> Any:
-    """Natural cubic splines that span the same curves as R's `ns`, up to a constant."""
-    if df is not None:
-        options["knots"] = np.quantile(x, np.linspace(0, 1, df + 1)[1:-1])
-    return transforms.natural_cubic_spline(x, constraints="center", **options)
+def _logical(truth: Any, unknown: Any) -> Any:
+    """R's three values: true, false and, where an input is missing, unknown."""
+    if not np.any(unknown):
+        return truth
+    codes = np.where(unknown, -1, truth)
+    return pd.Categorical.from_codes(codes, pd.Index([False, True], dtype=object))
 
 
-def _summary(statistic: Callable[[Array], Any]) -> Callable[..., Any]:
+def _is_logical(value: Any) -> bool:
+    values = value.categories if isinstance(value, pd.Categorical) else np.ravel(value)
+    return pd.api.types.infer_dtype(values) == "boolean"
+
+
+def _ifelse(test: Any, yes: Any, no: Any) -> Any:
+    test, *branches = map(as_numbers, (test, yes, no))
+    chosen = np.where(test, *branches)
+    chosen = np.where(np.isnan(test), np.nan, chosen.astype(object))
+    if any(np.asarray(branch).dtype.kind == "U" for branch in branches):
+        return chosen
+    numbers = chosen.astype(np.float64)
+    if _is_logical(yes) and _is_logical(no):
+        return _logical(numbers == 1, np.isnan(numbers))
+    return numbers
+
+
+def _counting(first: float, last: float) -> list[float]:
+    """R's `first:last`."""
+    if np.ndim(first) or np.ndim(last) or not abs(last - first) <= 100_000:
+        raise ValueError("':' inside a call counts from one number to another, up to 100,000 steps")
+    return (first + np.copysign(np.arange(abs(last - first) // 1 + 1), last - first)).tolist()
+
+
+def _summary(statistic: Callable[..., Any]) -> Callable[..., Any]:
     """A number that is computed from the training rows, and kept for new ones."""
 
-    def learn(x: Array, _state: dict[str, Any]) -> Any:
-        return _state["value"] if _state else _state.setdefault("value", statistic(x))
+    def learn(x: Array, *, na_rm: bool = True, _state: dict[str, Any]) -> Any:
+        return _state["value"] if _state else _state.setdefault("value", statistic(_known(x)))
 
     return learn
+
+
+def _quantile(
+    x: Array, probs: Any = (0, 0.25, 0.5, 0.75, 1), *, na_rm: bool = True, _state: dict[str, Any]
+) -> Any:
+    return _summary(partial(np.quantile, q=probs))(x, _state=_state)
+
+
+def _known(x: Array) -> Array:
+    if not len(known := x[np.isfinite(x)]):
+        raise ValueError("it has no finite value")
+    return known
+
+
+def _skipping_gaps(transform: Callable[..., Any]) -> Callable[..., Any]:
+    """A transform of one column that learns from its finite values, and gives NaN for others."""
+
+    @wraps(transform)
+    def skipping(x: Array, *arguments: Any, **options: Any) -> Array:
+        if np.ndim(x) != 1:
+            raise ValueError(f"{transform.__name__} takes a single column")
+        part = np.asarray(transform(_known(x), *arguments, **options))
+        if len(part) == len(x):
+            return part
+        values = np.full((len(x), *part.shape[1:]), np.nan)
+        values[np.isfinite(x)] = part
+        return values
+
+    return skipping
 
 
 _ELEMENTWISE = "sqrt cbrt exp expm1 log1p log2 log10 abs sign floor ceil sin cos tan arcsin arctan"
@@ -109,19 +196,21 @@ _NUMERIC: dict[str, Callable[..., Any]] = {
     "ceiling": np.ceil,
     "pmin": np.minimum,
     "pmax": np.maximum,
-    "ifelse": lambda test, yes, no: np.where(test, yes, no),
-    "where": lambda test, yes, no: np.where(test, yes, no),
+    "trunc": np.trunc,
+    "colon": _counting,
     "clip": lambda x, low, high: np.clip(x, low, high),
     "number": lambda x, decimal=None: x,
     "as_numeric": lambda x: x,
     "offset": lambda x: x,
 }
 _LEARNING: dict[str, Callable[..., Any]] = {
-    "scale": transforms.scale,
-    "center": transforms.center,
-    "poly": transforms.poly,
-    "bs": _bs,
-    "ns": _ns,
+    "scale": _skipping_gaps(transforms.scale),
+    "center": _skipping_gaps(transforms.center),
+    "poly": _skipping_gaps(bases.poly),
+    "bs": _skipping_gaps(bases.bs),
+    "ns": _skipping_gaps(bases.ns),
+    "cut": bases.cut,
+    "quantile": _quantile,
     "mean": _summary(np.mean),
     "median": _summary(np.median),
     "sd": _summary(lambda x: np.std(x, ddof=1)),
@@ -131,16 +220,23 @@ _LEARNING: dict[str, Callable[..., Any]] = {
 _FACTORS = ("C", "factor", "as_factor", "relevel")
 _GENERAL: dict[str, Callable[..., Any]] = {
     "I": lambda x: x,
-    "c": lambda *values: list(values),
-    **dict.fromkeys(["Treatment", "contr_treatment"], lambda reference=None: reference),
-    **dict.fromkeys(["Sum", "contr_sum"], transforms.ContrastsRegistry.sum),
-    **dict.fromkeys(["Helmert", "contr_helmert"], transforms.ContrastsRegistry.helmert),
-    **dict.fromkeys(["Poly", "contr_poly"], transforms.ContrastsRegistry.poly),
+    "c": lambda *values: [v for part in values for v in np.ravel(np.array(part, dtype=object))],
+    "ifelse": _ifelse,
+    "where": _ifelse,
+    "is_na": lambda x: pd.isna(x.values if isinstance(x, Coded) else x),
+    "Treatment": lambda reference=None: reference,
+    "contr_treatment": lambda n=None, base=1: (
+        n if isinstance(n, str) else _Contrasts(size=n, base=base)
+    ),
+    "contr_SAS": lambda n=None: _Contrasts(size=n, base=0),  # 0 wraps round to the last
+    **dict.fromkeys(["Sum", "contr_sum"], _contrasts(transforms.ContrastsRegistry.sum)),
+    **dict.fromkeys(["Helmert", "contr_helmert"], _contrasts(transforms.ContrastsRegistry.helmert)),
+    **dict.fromkeys(["Poly", "contr_poly"], _contrasts(transforms.ContrastsRegistry.poly)),
 }
 
 
 def readings(variable: Variable) -> dict[str, str]:
-    """Columns that the formula declares: "factor", or "number" followed by any decimal mark."""
+    """Columns that the formula declares: "factor", "as_numeric", or "number" and its mark."""
     declared = {}
     for node in [] if variable.is_column else ast.walk(ast.parse(variable.code)):
         match node:
@@ -150,7 +246,7 @@ def readings(variable: Variable) -> dict[str, str]:
                     declared[column] = "factor"
                 elif function in ("number", "as_numeric"):
                     marks = [*rest, *(keyword.value for keyword in keywords)]
-                    declared[column] = "number" + "".join(str(ast.literal_eval(m)) for m in marks)
+                    declared[column] = function + "".join(str(ast.literal_eval(m)) for m in marks)
     return declared
 
 
@@ -168,9 +264,27 @@ def evaluate(variable: Variable, columns: list[Any], state: State) -> Array | Co
         return values
     if isinstance(values, pd.Categorical):
         return Coded(values)
-    if np.shape(values)[:1] != (len(columns[0]),):
+    if not isinstance(values, np.ndarray) or np.shape(values)[:1] != (len(columns[0]),):
         raise ValueError(f"{variable.label} does not give one value for each row.")
     return Coded(read_factor(values)) if values.dtype.kind in "bUO" else values
+
+
+def bridged(variable: Variable, columns: dict[str, Column]) -> Mask | None:
+    """The rows with a gap in which a variable such as ifelse(z > 0, x, 0) still has a value."""
+    if variable.is_smooth or not _BRIDGES_GAPS.search(variable.code):
+        return None
+    inputs = [columns[name] for name in variable.columns]
+    if not (gaps := np.logical_or.reduce([column.missing for column in inputs])).any():
+        return None
+    rows = gaps & is_defined(evaluate(variable, [column.values for column in inputs], {}))
+    return rows if rows.any() else None
+
+
+def is_defined(value: Array | Coded) -> Mask:
+    """The rows in which a variable has a level, or finite numbers."""
+    if isinstance(value, Coded):
+        return value.values.codes >= 0
+    return np.isfinite(value) if value.ndim == 1 else np.isfinite(value).all(axis=1)
 
 
 def as_numbers(value: Any) -> Any:
@@ -180,9 +294,21 @@ def as_numbers(value: Any) -> Any:
         if pd.api.types.infer_dtype(value.categories) != "boolean":
             raise ValueError(f"a factor ({examples(value.categories, 3)}) is not a number")
         value = np.asarray(value)
+    if isinstance(value, list):
+        return np.array(value)
     if isinstance(value, np.ndarray) and value.dtype.kind in "bO":
         return value.astype(np.float64)
     return value
+
+
+def _operands(*values: Any) -> list[Any]:
+    """Numbers that can be combined row by row."""
+    numbers = [v + 0 if isinstance(v, bool) else as_numbers(v) for v in values]
+    if any(np.asarray(v).dtype.kind == "U" for v in numbers):
+        raise ValueError("text is not a number")
+    if len(shapes := {np.shape(v) for v in numbers} - {(), (1,)}) > 1:
+        raise ValueError(f"it combines values of the shapes {' and '.join(map(str, shapes))}")
+    return numbers
 
 
 def _spelt_like(column: Any, values: Any) -> Any:
@@ -209,16 +335,24 @@ def _value(node: ast.expr, columns: list[Any], state: State) -> Any:
         case ast.List(items) | ast.Tuple(items):
             return [of(item) for item in items]
         case ast.Compare(left, [ast.Eq() | ast.NotEq() | ast.In() as sign], [right]):
-            a = np.asarray(of(left))
-            b = _spelt_like(a, of(right))
-            same = pd.Index(a).isin(b.ravel()) if isinstance(sign, ast.In) else a == b
-            return ~same if isinstance(sign, ast.NotEq) else same
-        case ast.Compare(left, [sign], [right]) | ast.BinOp(left, sign, right) if (
-            type(sign) in _SIGNS
-        ):
-            return _SIGNS[type(sign)](as_numbers(of(left)), as_numbers(of(right)))
+            a, b = (v.values if isinstance(v, Coded) else v for v in (of(left), of(right)))
+            a, b = (b, a) if isinstance(a, str) and not isinstance(sign, ast.In) else (a, b)
+            b = _spelt_like(a := np.asarray(a), b)
+            if isinstance(sign, ast.In):
+                return pd.Index(a).isin(b.ravel())
+            return _logical((a == b) != isinstance(sign, ast.NotEq), pd.isna(a) | pd.isna(b))
+        case ast.Compare(left, [sign], [right]) if type(sign) in _ORDERS:
+            a, b = _operands(of(left), of(right))
+            return _logical(_ORDERS[type(sign)](a, b), np.isnan(a) | np.isnan(b))
+        case ast.BinOp(left, sign, right) if type(sign) in _SIGNS:
+            return _SIGNS[type(sign)](*_operands(of(left), of(right)))
         case ast.BoolOp(sign, parts):
-            return _SIGNS[type(sign)].reduce([as_numbers(of(part)) for part in parts])
+            sides, decisive = _operands(*map(of, parts)), isinstance(sign, ast.Or)
+            settled = reduce(np.logical_or, [np.abs(np.sign(v)) == decisive for v in sides])
+            unknown = reduce(np.logical_or, map(np.isnan, sides))
+            return _logical(settled == decisive, unknown & ~settled)
+        case ast.UnaryOp(ast.Not(), operand):
+            return _logical((a := as_numbers(of(operand))) == 0, np.isnan(a))
         case ast.UnaryOp(sign, operand) if type(sign) in _SIGNS:
             return _SIGNS[type(sign)](as_numbers(of(operand)))
         case ast.Call(ast.Name(name), arguments, keywords):
@@ -244,21 +378,25 @@ def _smooth(arguments: list[Any], options: dict[str, Any], learnt: dict[str, Any
 
 
 def _call(name: str, arguments: list[Any], options: dict[str, Any], learnt: dict[str, Any]) -> Any:
-    if name in _GENERAL:
-        return _GENERAL[name](*arguments, **options)
-    if name in _FACTORS:
-        return _factor(*arguments, _state=learnt, **options)
-    numbers = [as_numbers(a) for a in arguments if name in _NUMERIC or name in _LEARNING]
-    if name in _NUMERIC:
-        function = _NUMERIC[name]
-        if isinstance(function, np.ufunc) and (len(numbers) != function.nin or options):
-            raise ValueError(f"{name} takes {function.nin} argument(s)")  # more would be outputs
-        return function(*numbers, **options)
-    if name in _LEARNING:
-        values = _LEARNING[name](*numbers, _state=learnt, **options)
-        values = getattr(values, "__wrapped__", values)
-        return np.column_stack(list(values.values())) if isinstance(values, dict) else values
+    function: Any = _factor if name in _FACTORS else (_GENERAL | _NUMERIC | _LEARNING).get(name)
     if name == "s":
         raise ValueError("s() must be a term of its own on the right side")
-    hint = suggestion(name, [*_NUMERIC, *_LEARNING, *_FACTORS])
-    raise ValueError(f"formulas have no function {name!r}.{hint} Add it to the data as a column")
+    if function is None:
+        hint = suggestion(name, [*_NUMERIC, *_LEARNING, *_FACTORS, "ifelse"])
+        raise ValueError(
+            f"formulas have no function {name!r}.{hint} Add it to the data as a column"
+        )
+    if name in _NUMERIC or name in _LEARNING:
+        arguments = [as_numbers(argument) for argument in arguments]
+    if isinstance(function, np.ufunc):
+        if len(arguments) != function.nin or options:  # more would be outputs
+            raise ValueError(f"{name} takes {function.nin} argument(s)")
+        return function(*_operands(*arguments))
+    signature = inspect.signature(function)
+    state: dict[str, Any] = {"_state": learnt} if "_state" in signature.parameters else {}
+    try:
+        signature.bind(*arguments, **options, **state)
+    except TypeError:
+        takes = [key.replace("_", ".") for key in signature.parameters if key != "_state"]
+        raise ValueError(f"the arguments of {name} are {', '.join(takes)}") from None
+    return function(*arguments, **options, **state)

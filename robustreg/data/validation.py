@@ -9,6 +9,7 @@ from sklearn.utils.validation import validate_data
 from robustreg.numerics.arrays import Array, Indices
 from robustreg.report.wording import examples
 
+SQUARABLE = 1e150
 EMPTY_COLUMN = "No value is recorded for {}, so there is nothing to impute from. Leave it out."
 
 
@@ -133,3 +134,19 @@ def group_codes(groups: Any, n_rows: int) -> Indices | None:
     if np.shape(groups) != (n_rows,):
         raise ValueError(f"groups has shape {np.shape(groups)}, but there are {n_rows} rows.")
     return np.unique(np.asarray(groups), return_inverse=True)[1]
+
+
+def check_magnitudes(X: Array, names: list[str]) -> None:
+    """Refuse a column whose usual values cannot be squared, as its variances could not be held.
+
+    A few wild values pass: those are outliers.
+    """
+    with np.errstate(all="ignore"):
+        squares = np.einsum("ij,ij->j", X, X)
+    for j in np.flatnonzero(~((squares > len(X) / SQUARABLE**2) & (squares < SQUARABLE**2))):
+        sizes = np.abs(X[X[:, j] != 0, j])
+        if len(sizes) and not 1 / SQUARABLE <= (usual := np.median(sizes)) <= SQUARABLE:
+            raise ValueError(
+                f"{names[j]!r} has values near {usual:.0e}, which are too "
+                f"{'large' if usual > 1 else 'small'} to square; rescale it."
+            )

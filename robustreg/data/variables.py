@@ -11,7 +11,7 @@ from scipy import sparse
 from robustreg.data.coding import Coding, Values, level_positions
 from robustreg.data.columns import Column
 from robustreg.data.formula import Formula, Variable
-from robustreg.data.transforms import Coded, State, evaluate, readings
+from robustreg.data.transforms import Coded, State, bridged, evaluate, readings
 from robustreg.data.validation import EMPTY_COLUMN
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.report.wording import examples
@@ -99,7 +99,9 @@ class Recipe:
         parts = []
         for name, levels in self.levels.items():
             values = columns[name].values[rows]
-            values = values if levels is None else level_positions(levels, values, name)
+            if levels is not None:
+                known, factor, values = values.codes >= 0, values, np.full(len(values), np.nan)
+                values[known] = level_positions(levels, factor[known], name)
             parts.append(np.where(gaps[name][rows], np.nan, values) if name in gaps else values)
         return np.ascontiguousarray(np.array(parts, dtype=np.float64).T)
 
@@ -137,11 +139,14 @@ def _used_levels(column: Column, rows: Any) -> pd.Index:
 
 
 def _fixed_columns(parsed: Formula, columns: dict[str, Column]) -> set[str]:
-    """Those that the response or an offset uses, and numbers that also serve as levels."""
+    """Those that the response or an offset uses, numbers that also serve as levels, and columns
+    whose gaps the formula itself deals with."""
     fixed = {name for v in (parsed.response, *parsed.offsets) for name in v.columns}
     for v in {v for term in parsed.terms for v in term if not v.is_column}.union(parsed.absorbed):
         declared = (name for name, kind in readings(v).items() if kind == "factor")
         fixed.update(name for name in declared if name in columns and not columns[name].is_factor)
+        if bridged(v, columns) is not None:
+            fixed.update(name for name in v.columns if columns[name].missing.any())
     return fixed
 
 
@@ -216,6 +221,17 @@ def with_stand_ins(
         values[gap] = drawn
         columns[name] = replace(columns[name], values=values)
     return columns
+
+
+def unbridged_gaps(variables: list[Variable], columns: dict[str, Column]) -> dict[str, Mask]:
+    """For each column, the rows in which its gap leaves one of the variables without a value."""
+    gaps: dict[str, Any] = {}
+    for variable in variables:
+        spared = bridged(variable, columns)
+        for name in variable.columns:
+            lost = columns[name].missing if spared is None else columns[name].missing & ~spared
+            gaps[name] = gaps[name] | lost if name in gaps else lost
+    return gaps
 
 
 def empty_rows(parsed: Formula, columns: dict[str, Column]) -> Mask:

@@ -156,7 +156,7 @@ def test_factor_that_would_exhaust_memory_is_refused():
         ("y ~ sqr(x)", "Did you mean 'sqrt'"),
         ("y ~ sqrt(x, z)", "takes 1 argument"),
         ("y ~ eval(a)", "no function 'eval'"),
-        ("y ~ I(x[0])", "only arithmetic"),
+        ("y ~ I(x[0])", "not a valid expression"),
         ("y ~ C(a, ref='s')", "'s' is not among the levels"),
         ("y ~ x * offset(z)", "a term of its own"),
         ("y ~ mean(x)", "one value for each row"),

@@ -116,9 +116,9 @@ def test_aliased_columns(frame):
 def test_against_lm(frame, tmp_path, formula):
     frame.loc[3, "x"] = np.nan
     frame.to_csv(tmp_path / "data.csv", index=False)
-    code = f"""library(splines); d <- na.omit(read.csv("data.csv")); m <- lm({formula}, d)
+    code = f"""library(splines); d <- read.csv("data.csv"); m <- lm({formula}, d)
     write.csv(anova(m)); cat("@")
-    write.csv(predict(m, d, interval="prediction")); cat("@"); write.csv(confint(m))"""
+    write.csv(predict(m, na.omit(d), interval="prediction")); cat("@"); write.csv(confint(m))"""
     run = subprocess.run(["Rscript", "-e", code], cwd=tmp_path, capture_output=True, check=True)
     anova, predicted, limits = (
         pd.read_csv(io.BytesIO(part), index_col=0) for part in run.stdout.split(b"@")
