@@ -44,11 +44,13 @@ def accuracy():
         ours = rmse(fitted(X, y).predict(as_frame(new)), mean)
         peers = {how: rmse(stored_mgcv(X, y, new, how), mean) for how in ("gam", "select")}
         ratios = {how: np.log(ours / error) for how, error in peers.items()}
+        told = rmse(fitted(X[n // 10 :], y[n // 10 :]).predict(as_frame(new)), mean)
+        ratios["told"] = np.nan if errors in ("normal", "t3") else np.log(told / peers["gam"])
         rows.append({"n": f"n = {n}", "p": f"p = {p}", "errors": errors, **ratios})
     logs = pd.DataFrame(rows)
     print("mgcv fits that failed or took too long:", logs[["gam", "select"]].isna().sum().to_dict())
     parts = [logs.pivot_table("gam", "errors", by, sort=False) for by in ("n", "p")]
-    parts.append(logs.groupby("errors", sort=False)[["select", "gam"]].mean())
+    parts.append(logs.groupby("errors", sort=False)[["select", "told", "gam"]].mean())
     table = np.exp(pd.concat(parts, axis=1)).rename(columns={"gam": "all"})
     table.insert(0, "all", table.pop("all"))
     table["target"] = np.where(table.index.str.contains("leverage"), 0.5, 0.85)

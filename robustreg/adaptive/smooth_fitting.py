@@ -5,6 +5,7 @@ predicts each row then go to the row-wise default fit, whose error model gives t
 """
 
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -17,7 +18,7 @@ from robustreg.adaptive.fitting import fit_rows
 from robustreg.adaptive.smoothness import spectra, update_variances
 from robustreg.data.model import ModelData
 from robustreg.data.roles import Roles
-from robustreg.fits import Curves, Fit, Scores
+from robustreg.fits import Curves, ErrorModel, Fit, Scores
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.linalg import column_variances, spectrum
 from robustreg.numerics.weighted import MAD_TO_SD
@@ -271,7 +272,9 @@ class _Noise:
         self.quantiles += RANKS * (1e-6 * model.unit)  # or rounding would rank a flat curve
         X = self._driving(data.X)
         roles = roles and Roles(*(np.append(mask[self.drivers], False) for mask in roles))
-        fit = fit_rows(ModelData(X, errors, w, roles=roles, weights=data.weights), False, screen)
+        judged = ModelData(X, errors, w, data.groups, roles, data.weights, data.time)
+        fit = fit_rows(judged, False, screen)
+        self.found = fit.noise
         assert fit.rows and fit.scores
         self.rows, self.scale, self.scores = fit.rows, model.unit * (fit.scale or 0.0), fit.scores()
         self.unit, self.count = model.unit, float(w @ ~fit.rows.outliers)
@@ -284,6 +287,15 @@ class _Noise:
         self.shift = float(u @ (fit.predict(X) - errors) / u.sum())
         trusted = fit.rows.weights > 0
         self.precision = np.divide(self.weights, fit.rows.weights, np.ones(len(w)), where=trusted)
+
+    def error_model(self) -> ErrorModel | None:
+        """What was found, in terms of the caller's columns and units."""
+        if (found := self.found) is None:
+            return None
+        driver = (
+            found.driver if found.driver is None else int(np.r_[self.drivers, -1][found.driver])
+        )
+        return replace(found, driver=driver, shift=self.unit * self.shift if found.shift else 0.0)
 
     def _driving(self, X: Array) -> Array:
         ranks = np.interp(self.curve.predict(X), self.quantiles, RANKS).round(6)
@@ -400,7 +412,7 @@ def fit_smooths(data: ModelData, shrink: bool = True, screen: bool = True) -> Fi
     penalties = np.zeros(data.X.shape[1])
     penalties[model.curved] = model.unit**2 * model.penalties(noise.variance)
     fit.curves = Curves(np.add.reduceat(shares[model.free :], model.bounds[:-1]), penalties)
-    fit.scores = partial(_scores, model, noise)
+    fit.noise, fit.scores = noise.error_model(), partial(_scores, model, noise)
     fit.unshrunk = partial(_unshrunk, model, noise.shift) if shrink else None
     return fit
 

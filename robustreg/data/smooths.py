@@ -22,10 +22,11 @@ _TAIL = 1.5  # interquartile ranges from the centre, past which a curve is stiff
 class Smooth:
     """A penalised block of columns. The first is a line; `roughness` is that of the others.
 
-    A column's roughness is its integrated squared second derivative, relative to the first curve's.
-    The columns are orthogonal in that measure, so the penalty matrix is diagonal. `level` names the
-    block within a term that has one for each level of a factor. It is `capped` if k, and not the
-    number of distinct values, limits its knots.
+    The columns' second derivatives are orthogonal, so the penalty matrix is diagonal. A column's
+    roughness is their integrated square, relative to the first curve's, as it would be for evenly
+    spread x; the actual one would depend on outliers. `level` names the block within a term that
+    has one for each level of a factor. It is `capped` if k, and not the number of distinct values,
+    limits its knots.
     """
 
     term: str
@@ -96,8 +97,8 @@ class Spline:
         cardinal = np.vstack([np.eye(len(knots)), second])
         columns = _evaluated(knots, cardinal, values[:: len(values) // 500 + 1])
         gram = columns.T @ columns / len(columns) + 1e-6 * np.eye(len(knots))
-        roughness, curves = eigh(_penalty(knots, second), gram, check_finite=False)
-        self.roughness = roughness[2:] / roughness[2:3]
+        curves = eigh(_penalty(knots, second), gram, check_finite=False)[1]
+        self.roughness = ((np.arange(1, len(knots) - 1) + 0.5) / 1.5) ** 4
         curves = curves[:, 2:] * np.where(curves[0, 2:] < 0, -1, 1)
         self.table = cardinal @ np.column_stack([knots / values.std(), curves])
         self.slope = 1 / values.std()
