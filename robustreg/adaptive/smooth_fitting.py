@@ -18,13 +18,13 @@ from robustreg.adaptive.fitting import fit_rows
 from robustreg.adaptive.smoothness import spectra, update_variances
 from robustreg.data.model import ModelData
 from robustreg.data.roles import Roles
+from robustreg.data.smooths import MOST_COLUMNS
 from robustreg.fits import Curves, ErrorModel, Fit, Scores
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.linalg import column_variances, spectrum
 from robustreg.numerics.weighted import MAD_TO_SD
 from robustreg.robust.subsets import select
 
-MOST_COLUMNS = 2000
 HUBER, SOFT = 1.345, 2.385  # scales; each has 95% efficiency for normal errors
 READMITTED = 3.0  # scales within which a remote row must be predicted
 REMOTE = 2.5  # MADs from a variable's median, beyond which a row must first be predicted

@@ -1,5 +1,6 @@
 """The columns of a smooth term `s(x)`: a straight line, then ever more wiggly cubic splines."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -14,6 +15,7 @@ from robustreg.report.wording import examples
 
 KNOTS, MOST_KNOTS = 20, 200
 FEWEST_VALUES = 3
+MOST_COLUMNS = 2000  # of a model with smooth terms
 _WILD = 30.0  # interquartile ranges beyond the quartiles, past which a value gets no knot
 _TAIL = 1.5  # interquartile ranges from the centre, past which a curve is stiffened
 
@@ -151,6 +153,8 @@ def smooth_columns(
         rows = {str(by.categories[code]): by.codes == code for code in np.unique(by.codes)}
     if "splines" not in _state:
         w = _state.pop("frequencies")
+        if len(rows) * (int(k) - 1) > MOST_COLUMNS:
+            raise ValueError(f"{len(rows):,} curves need over {MOST_COLUMNS:,} columns, the limit")
         _state["splines"] = {
             level: _checked_spline(x[own], w[own], int(k), f" in the level {level!r}" * factor)
             for level, own in rows.items()
@@ -178,3 +182,14 @@ def smooth_blocks(term: str, start: int, state: dict[str, Any]) -> list[Smooth]:
         blocks.append(Smooth(term, slice(start, stop), spline.roughness, level, spline.capped))
         start = stop
     return blocks
+
+
+def straightened(X: Array, blocks: Sequence[Smooth]) -> Array:
+    """X with one column for each smooth term, which holds its variable in standard units."""
+    if not blocks:
+        return X
+    lines: dict[str, Array] = {}
+    for block in blocks:
+        lines[block.term] = lines.get(block.term, 0.0) + X[:, block.columns.start]
+    curved = np.r_[tuple(block.columns for block in blocks)]
+    return np.column_stack([np.delete(X, curved, axis=1), *lines.values()])

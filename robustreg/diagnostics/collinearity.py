@@ -60,7 +60,8 @@ class Diagnosis(Reportable):
         self.frame, data = frame, frame.data
         if data.needs or not frame.parsed.intercept:
             raise ValueError(
-                "diagnose needs an intercept and predictors, with factors as ordinary terms."
+                "diagnose needs an intercept and predictors, with factors as ordinary terms and "
+                "without s()."
             )
         p = data.X.shape[1]
         units, Z, _ = standardize(data.X, data.y, data.frequencies, scale=True, centre=True)

@@ -159,7 +159,7 @@ def _arrays(X: Any, y: Any) -> tuple[ModelData, pd.Index, Indices]:
         if frame.data.needs:
             raise ValueError(
                 "detect_outliers needs an intercept and predictors, with factors as ordinary "
-                "terms. For other models, see fit(...).outliers."
+                "terms and without s(). For other models, see fit(...).outliers."
             )
         return frame.data, frame.labels, frame.positions
     if holds_intervals(X) or holds_intervals(y):

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
+from scipy.optimize import brentq
+from scipy.special import ndtr
 
 from robustreg.data.smooths import Smooth
 from robustreg.inference.errors import Errors
+from robustreg.numerics.arrays import Array
 
 DECAY = 1.5  # the power by which a column's weight in the test falls with its place in the term
 CROWDED = 0.85  # the share of its columns' degrees of freedom that a curve may use without remark
@@ -19,7 +21,7 @@ def smooth_test(errors: Errors, blocks: Sequence[Smooth]) -> tuple[float, float,
 
     A column's score is its product with the residuals of the other terms. The statistic sums their
     squares with fixed weights, so it does not depend on how smooth the data made the curve. Its law
-    is a weighted sum of chi-squares, to which a single one is matched in three moments.
+    is a weighted sum of chi-squares, whose degrees of freedom are given by Satterthwaite's rule.
     """
     curves, bread = errors.fit.curves, errors.scores.bread[1:]
     assert curves and errors.tested.coef is not None
@@ -36,10 +38,20 @@ def smooth_test(errors: Errors, blocks: Sequence[Smooth]) -> tuple[float, float,
     values = np.linalg.eigvalsh(covariance).clip(0)
     if not (total := values.sum()) > 0:
         return np.nan, np.nan, np.nan
-    second, third = ((values / total) ** 2).sum(), ((values / total) ** 3).sum()
-    df, mean = second**3 / third**2, second**2 / third
-    F = max((scores @ scores / total - 1) / mean + 1, 0.0)
-    return float(df), float(F), float(fdtrc(df, errors.kind.df, F))
+    shares, F = values / total, float(scores @ scores / total)
+    return float(1 / (shares @ shares)), F, exceedance(F, shares, errors.kind.df)
+
+
+def exceedance(F: float, shares: Array, df: float) -> float:
+    """The chance that a weighted mean of chi-squares on 1 degree of freedom, over a mean square on
+    `df`, exceeds F. It is the saddlepoint approximation to their difference."""
+    F = 1.002 if abs(F - 1) < 0.002 else max(F, 1e-9)  # the formula is 0 / 0 at the mean
+    weights, counts = np.append(shares, -F / df), np.append(np.ones(len(shares)), df)
+    ends = (1 - 1e-14) / (2 * np.array([weights[-1], shares.max()]))
+    t = brentq(lambda t: counts @ (weights / (1 - 2 * t * weights)), *ends, xtol=1e-14, maxiter=500)
+    w = np.sign(t) * np.sqrt(counts @ np.log1p(-2 * t * weights))
+    v = t * np.sqrt(2 * counts @ (weights / (1 - 2 * t * weights)) ** 2)
+    return float(ndtr(-w - np.log(v / w) / w))
 
 
 def smooth_table(blocks: Sequence[Smooth], edf: Any, errors: Errors | None) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from scipy.special import chdtri, ndtri
 
 from robustreg.data.labels import Series, longest_series, readable_names
 from robustreg.data.predictors import Predictors
+from robustreg.data.smooths import straightened
 from robustreg.fits import Fit, Reduction
 from robustreg.inference.flags import CUTOFF
 from robustreg.numerics.arrays import Array
@@ -80,7 +81,7 @@ def _limit(distances: Array, w: Array) -> float:
 
 
 def _outliers(panel: Any, result: Estimates) -> None:
-    X, w = result.data.X, result.data.frequencies
+    X, w = straightened(result.data.X, result.data.smooths), result.data.frequencies
     distances, columns = robust_distances(X, w), max(int(robust_scaling(X, w)[3].sum()), 1)
     far = float(np.sqrt(chdtri(columns, _TAIL)))
     if len(X) < 5 * columns:  # the distances are then far from chi-square

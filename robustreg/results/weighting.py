@@ -23,7 +23,10 @@ def weighting_facts(result: Estimates) -> dict[str, str]:
     noise, facts = result.fit.noise, {}
     if noise is None or result.exact:
         return {}
-    if variance := _variance_function(noise, list(result.frame.names)):
+    names = list(result.frame.names)
+    for block in result.data.smooths:
+        names[block.columns.start] = block.label
+    if variance := _variance_function(noise, names):
         facts["Error variance"] = variance
     tails = ["heavy, so large residuals weigh less"] * noise.heavy
     if abs(noise.stretch) > 1:

@@ -8,10 +8,13 @@ import pandas as pd
 import pytest
 from scipy.integrate import trapezoid
 from scipy.interpolate import CubicSpline
+from scipy.special import softmax
+from scipy.stats import f, norm
 
 import robustreg as rr
 from robustreg.adaptive import smoothness
-from robustreg.data.smooths import Spline
+from robustreg.data.smooths import Spline, straightened
+from robustreg.inference.smooths import exceedance
 
 MODEL = "y ~ s(wave) + s(line) + s(idle) + z"
 
@@ -48,9 +51,6 @@ def test_the_columns_are_cubic_splines_with_a_diagonal_penalty():
 
 
 def test_the_shares_kept_are_posterior_means_in_an_orthogonal_design():
-    from scipy.special import softmax
-    from scipy.stats import norm
-
     z, roughness, df = np.array([2.5, 3.0, -1.5, 0.5]), np.array([1.0, 8, 30]), 1e9
     gram = np.block([[1e3 * np.eye(4), 1e3**0.5 * z[:, None]], [1e3**0.5 * z, df]])
     shapes, (variances, generous) = smoothness.spectra(np.r_[1, roughness]), np.zeros((2, 4))
@@ -275,3 +275,16 @@ def test_the_long_tail_of_bostons_crime_rate_is_followed():
     result, tail = rr.fit("medv ~ s(crim)", data), data.crim > 15
     assert not tail[result.outliers].any()
     assert result.fitted[tail].median() == pytest.approx(data.medv[tail].median(), abs=1.5)
+
+
+@pytest.mark.parametrize("F", [1e-12, 0.05, 0.7, 1, 2.5, 8, 300, 1e18])
+@pytest.mark.parametrize(("count", "df"), [(1, 30), (4, 12), (10, 1000)])
+def test_with_equal_weights_the_tests_law_is_fishers(F, count, df):
+    found = exceedance(F, np.full(count, 1 / count), df)
+    assert found == pytest.approx(f.sf(F, count, df), rel=0.1, abs=1e-15)
+
+
+def test_the_outlier_map_sees_variables_and_not_their_splines():
+    result = rr.fit("y ~ s(wave, by=g) + z", data := sample())
+    X = straightened(result.data.X, result.data.smooths)
+    assert X.shape[1] == 3 and np.corrcoef(X[:, -1], data.wave)[0, 1] > 0.98
