@@ -22,7 +22,7 @@ from robustreg.data.sampling import (
     read_weights,
     time_ranks,
 )
-from robustreg.data.smooths import smooth_blocks
+from robustreg.data.smooths import first_states, smooth_blocks
 from robustreg.data.source import Source, as_frame
 from robustreg.data.transforms import Coded, State, as_numbers, evaluate, is_defined, readings
 from robustreg.data.validation import as_floats, check_magnitudes
@@ -258,7 +258,7 @@ def model_frame(
 
     if smooths := [variable for variable in states if variable.is_smooth]:
         w, absorb = counts.get("frequencies", np.ones(len(used)))[used], False
-        states |= {variable: {"smooth": {"frequencies": w}} for variable in smooths}
+        states |= first_states(smooths, w)
     # As in R, knots and scales are learnt before incomplete rows go.
     taught = counts["frequencies"] != 0 if "frequencies" in counts else np.ones(len(used), bool)
     values = _evaluate(states, columns, used, frame.index, taught)

@@ -1,15 +1,17 @@
 """The columns of a smooth term `s(x)`: a straight line, then ever more wiggly cubic splines."""
 
+import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline
 from scipy.linalg import eigh
 
+from robustreg.data.formula import Variable
 from robustreg.numerics.arrays import Array
 from robustreg.report.wording import examples
 
@@ -128,12 +130,26 @@ def _checked_spline(x: Array, frequencies: Array, count: int, where: str = "") -
     return Spline(x, frequencies, count)
 
 
+def first_states(terms: list[Variable], frequencies: Array) -> dict[Variable, dict[str, Any]]:
+    """What each smooth term must know before it meets its variables.
+
+    Beside s(x), the first level of s(x, by=g) gets no curve, and the others get differences.
+    """
+    calls = {term: cast(ast.Call, ast.parse(term.code, mode="eval").body) for term in terms}
+    along = {term: (term.columns[0], *map(ast.dump, call.args)) for term, call in calls.items()}
+    plain = {along[term] for term in terms if all(k.arg != "by" for k in calls[term].keywords)}
+    return {
+        term: {"smooth": {"frequencies": frequencies, "differences": along[term] in plain}}
+        for term in terms
+    }
+
+
 def smooth_columns(
     x: Any, *others: Any, by: Any = None, k: Any = KNOTS, _state: dict[str, Any], **unknown: Any
 ) -> Array:
     """`s(x)`: one curve; one for each level of a factor `by`; or one times a number `by`.
 
-    `_state` starts with the rows' frequencies, and keeps each level's spline for new rows.
+    `_state` starts as in `first_states`, and keeps each level's spline for new rows.
     """
     if others:
         raise ValueError("s() takes one variable; a kernel method such as 'svr' fits a surface")
@@ -155,9 +171,10 @@ def smooth_columns(
         w = _state.pop("frequencies")
         if len(rows) * (int(k) - 1) > MOST_COLUMNS:
             raise ValueError(f"{len(rows):,} curves need over {MOST_COLUMNS:,} columns, the limit")
+        _state["levels"], skipped = list(rows), int(_state["differences"] and len(rows) > 1)
         _state["splines"] = {
             level: _checked_spline(x[own], w[own], int(k), f" in the level {level!r}" * factor)
-            for level, own in rows.items()
+            for level, own in list(rows.items())[skipped:]
         }
     splines = _state["splines"]
     if by is None:
@@ -165,7 +182,7 @@ def smooth_columns(
     if not factor:
         unit = _state.setdefault("unit", np.median(np.abs(np.unique(by))) or 1.0)
         return splines[""](x) * (by / unit)[:, None]
-    if unseen := [level for level in rows if level not in splines]:
+    if unseen := [level for level in rows if level not in _state["levels"]]:
         raise ValueError(f"the fit has not seen the level {examples(unseen)}")
     columns = np.zeros((len(x), sum(len(each.knots) - 1 for each in splines.values())))
     for block in smooth_blocks("", 0, _state):

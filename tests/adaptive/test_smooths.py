@@ -288,3 +288,13 @@ def test_the_outlier_map_sees_variables_and_not_their_splines():
     result = rr.fit("y ~ s(wave, by=g) + z", data := sample())
     X = straightened(result.data.X, result.data.smooths)
     assert X.shape[1] == 3 and np.corrcoef(X[:, -1], data.wave)[0, 1] > 0.98
+
+
+def test_beside_a_common_curve_the_levels_get_differences():
+    data = sample(450).assign(g=np.resize(["a", "b", "c"], 450))
+    extra = (data.g == "c") * 4 * (data.wave - 0.5) ** 2
+    result = rr.fit("y ~ s(wave) + s(wave, by=g) + line + z", data.assign(y=data.y + extra))
+    pvalues = result.smooths["pvalue"]
+    assert list(pvalues.index) == ["s(wave)", "s(wave, by=g)[b]", "s(wave, by=g)[c]"]
+    assert pvalues.iloc[0] < 1e-10 and pvalues.iloc[1] > 0.01 and pvalues.iloc[2] < 1e-4
+    assert rmse(result, data.assign(mean=data["mean"] + extra)) < 0.07
