@@ -87,7 +87,8 @@ class _Pilot:
     def __init__(self, problem: _Problem, mender: Mender, mended: Mended) -> None:
         data, rows = replace(problem.data, X=mended.X), problem.rows
         fit = problem.fit_rows(data)
-        assert fit.coef is not None
+        assert fit.coef is not None and fit.rows
+        self.outliers = fit.rows.outliers
         self.coef, self.added = fit.coef, mender.added_variance(mended, fit.coef)
         self.ridge = _Ridge(data, fit)
         self.errors = (data.y - fit.mean(data)) / self.ridge.rest
@@ -114,6 +115,7 @@ class _Ridge:
             shares = np.bincount(codes[rows], w)
             leverages[rows] += 1 / shares[codes[rows]] - 1
             edf -= np.count_nonzero(shares) - 1
+        Z -= Z[0].copy()  # so that a constant column becomes exactly 0
         Z -= w @ Z
         unit = np.abs(Z).max(axis=0)
         unit[unit == 0] = np.inf
@@ -144,31 +146,31 @@ def _fit_repaired(problem: _Problem, mender: Mender, row_wise: Fit | None) -> Fi
         return None
     trial = mender.mend(data.X, variables, found, suspects)
     pilot = _Pilot(problem, mender, trial)
-    responses, explained = _ask_response(found, variables, mender, trial, suspects, pilot)
+    responses, explained = _ask_response(found, variables, mender, trial, pilot)
     counted[found.rows[~explained]] = False
     recorded = (~np.isnan(table[counted])).sum(axis=0) * (model.margins.trusted < np.inf)
-    weigh = partial(Tails.of, found, counted[found.rows], recorded)
-    tails = weigh(responses)
-    bad = tails.errors(found, responses) & (data.frequencies[found.rows] > 0)
+    tails = Tails.of(found, counted[found.rows], recorded, responses)
+    # A remote row that the pilot rejects is bad as a whole, and must not hide behind a repair.
+    open_rows = (data.frequencies > 0) & ~(found.remote_rows & pilot.outliers)
+    bad = tails.errors(found, responses) & open_rows[found.rows]
     if _rows_suffice(model, found.columns[bad]):
         return None
-    against = _loss_to(row_wise, problem, pilot) if row_wise else 0.0
     lone = np.count_nonzero(bad & counted[found.rows]) < 2
-    gross = tails.gross - against > (DECISIVE if lone else CLEAR)
-    # Mild errors look just like a real tail, so the response must vouch for them.
-    mild = tails.evidence - against > DECISIVE
-    if not (gross or (mild and tails.evidence - weigh().evidence > DECISIVE)):
+    margin = max(tails.gross - (DECISIVE if lone else CLEAR), tails.mild - DECISIVE)
+    if margin < 0 or (row_wise and margin < _loss_to(row_wise, problem, pilot)):
         return None
     mended = mender.mend(data.X, variables, found, bad)
+    if np.isnan(mended.cells.z).all():
+        return None
     return _fit_mended(problem, replace(mender, tails=tails), mended, pilot)
 
 
 def _loss_to(row_wise: Fit, problem: _Problem, pilot: _Pilot) -> float:
-    """How much better the row-wise fit predicts held-out responses, in log likelihood; else 0."""
+    """How much better the row-wise fit predicts held-out responses, in log likelihood."""
     data, rows = problem.data, problem.rows
     errors = (data.y - row_wise.mean(data)) / _Ridge(data, row_wise).rest
     gains = log_t(errors[rows], pilot.noise) - log_t(pilot.errors[rows], pilot.noise)
-    return max(float(gains.sum()), 0.0)
+    return float(gains.sum())
 
 
 def _rows_suffice(model: CellModel, columns: Indices) -> bool:
@@ -184,7 +186,6 @@ def _ask_response(
     variables: Variables,
     mender: Mender,
     trial: Mended,
-    replaced: Mask,
     pilot: _Pilot,
 ) -> tuple[Array, Mask]:
     """Each candidate's `response_ratios`, and whether any reading of it explains the response."""
@@ -198,6 +199,7 @@ def _ask_response(
     )
     expected, up, down, recorded = (moves @ pilot.coef).reshape(4, -1)
     unknown, errors = ((up - down) / 2) ** 2, pilot.errors[rows] - expected
+    replaced = trial.values[rows, columns] != variables.values[rows, columns]
     noise = pilot.noise + np.maximum(pilot.added[rows] - replaced * unknown, 0)
     rest = pilot.ridge.rest  # a remote row's held-out error is larger than the others'
     noise *= np.maximum(np.median(rest[rest < 1]) / rest[rows], 1)

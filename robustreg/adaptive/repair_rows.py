@@ -12,7 +12,7 @@ from robustreg.data.variables import FIXED, MOST_LEVELS, NUMBER, Variables
 from robustreg.fits import Cells
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.robust.cells import Aside, CellModel
-from robustreg.robust.cells_tails import Candidates, Tails
+from robustreg.robust.cells_tails import CUTOFF, Candidates, Tails
 
 FEWEST_IN_LEVEL = 3  # rows, whose median can tell which of them is wrong
 
@@ -120,12 +120,15 @@ class Mender:
         found: Candidates | None = None,
         bad: Mask | None = None,
     ) -> Mended:
-        """Fill the gaps, and replace the `bad` ones of the cells that were `found`."""
+        """Fill the gaps, and replace the `bad` ones of the cells that were `found`.
+
+        One that no longer stands out, once the good ones are back in its row, stays as it is.
+        """
         table, offsets = self.columns.read(variables)
-        aside = np.isnan(table)
+        doubted = np.zeros(table.shape, dtype=bool)
         if found is not None:
-            aside[found.rows[bad], found.columns[bad]] = True
-        cells = self.model.given(table, aside)
+            doubted[found.rows[bad], found.columns[bad]] = True
+        cells = self.model.find(table, CUTOFF, doubted)
         rows, columns, level = (
             cells.rows,
             self.columns.variable[cells.columns],

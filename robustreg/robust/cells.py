@@ -19,7 +19,7 @@ from robustreg.robust.cells_margins import ORDINARY, ROWS_PER_COLUMN, SUSPECT, M
 CUTOFFS = (2.5, 2.5, 2.5, 3.0, 3.0, 3.0, 3.0, 3.0)  # on |z|, in each round of EM
 MOST_ROUNDS = 60  # gaps may need more rounds, until the model moves by under
 SETTLED = 0.03  # standard errors
-FLOOR = 1e-4  # the least share of a column's variance that the others leave unexplained
+FLOOR = 1e-8  # the least share of a column's variance that the others leave unexplained
 RIDGE = 0.3  # times columns per row: the share by which each conditional variance is raised
 BLOCK_SIZES = (4, 64)
 PILOT_ROWS = 2000  # enough to find the skews
@@ -107,11 +107,15 @@ def search(
     limits: Array,
     weights: Array | None = None,
     slopes: Array | None = None,
+    start: Mask | None = None,
 ) -> Search:
-    """Set aside the cells whose |z| passes their limit: always if that is 0, never if infinite."""
+    """Set aside the cells whose |z| passes their limit: always if that is 0, never if infinite.
+
+    By default the search starts without the cells that pass it in their own column.
+    """
     n, q = centred.shape
     limits = np.ascontiguousarray(limits)
-    aside = np.ascontiguousarray(np.abs(centred) >= limits)
+    aside = np.ascontiguousarray(np.abs(centred) >= limits if start is None else start)
     found = Search(aside, centred @ precision, np.empty((n, q)), np.zeros((q, q)), np.zeros(n))
     weights = np.zeros(n) if weights is None else weights
     slopes = found.variances if slopes is None else np.ascontiguousarray(slopes)
@@ -197,7 +201,8 @@ class Aside:
     """The cells that were set aside, row by row, given the cells that were kept.
 
     `expected` and `sd` are in the units of the data; `variance` and `z` are on the normal scale.
-    A gap has no z. `distances` are the rows' squared Mahalanobis distances over their kept cells.
+    A gap has no z. `distances` are the rows' squared Mahalanobis distances over their kept cells,
+    and `scales` are the factors by which those raise their variances.
     """
 
     rows: Indices
@@ -207,6 +212,7 @@ class Aside:
     variance: Array
     z: Array
     distances: Array
+    scales: Array
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,18 +227,13 @@ class CellModel:
     blocks: list[Block]
     usual: float = np.inf
 
-    def find(self, table: Array, cutoff: float) -> Aside:
-        """The gaps, and the cells whose z passes the cutoff. A first search scales the rows."""
-        limits = _limits(table, self.margins.doubtable(table), cutoff)
+    def find(self, table: Array, cutoff: float, among: Mask | None = None) -> Aside:
+        """The gaps, and the cells whose |z| passes the cutoff, of all or only `among` some."""
+        limits = _limits(table, self.margins.doubtable(table) if among is None else among, cutoff)
         first = self._aside(table, limits)
-        kept = table.shape[1] - np.bincount(first.rows, minlength=len(table))
-        return self._aside(
-            table, limits * np.sqrt(self._row_scales(first.distances, kept))[:, None]
-        )
-
-    def given(self, table: Array, aside: Mask) -> Aside:
-        """The chosen cells, which include every gap."""
-        return self._aside(table, np.where(aside, 0.0, np.inf))
+        if np.isnan(first.z).all():
+            return first
+        return self._aside(table, limits * np.sqrt(first.scales)[:, None])
 
     def added_variance(self, table: Array, cells: Aside, rises: Array) -> Array:
         """For each row, the variance of a sum that rises by so much per SD of each cell."""
@@ -243,7 +244,7 @@ class CellModel:
         for columns, _, precision in self.blocks:
             centred = np.zeros((len(table), len(columns)))
             added += search(centred, precision, limits[:, columns], slopes=slopes[:, columns]).added
-        return added * self._row_scales(cells.distances, (limits > 0).sum(axis=1))
+        return added * cells.scales
 
     def explained(self, column: int) -> float:
         """The share of a column's variance that the others explain."""
@@ -251,24 +252,27 @@ class CellModel:
         j = int(np.argmax(block.columns == column))
         return float(1 - 1 / (block.precision[j, j] * np.linalg.inv(block.precision)[j, j]))
 
-    def _row_scales(self, distances: Array, kept: np.ndarray) -> Array:
-        return np.maximum((ROW_DF + distances / self.usual) / (ROW_DF + kept), 1.0)
-
     def _aside(self, table: Array, limits: Array) -> Aside:
         U, aside = self.margins.scaled(table), np.empty(table.shape, dtype=bool)
         means, variances, distances = np.empty(U.shape), np.empty(U.shape), np.zeros(len(U))
         for columns, mean, precision in self.blocks:
             centred = U[:, columns] - mean
             centred[np.isnan(centred)] = 0.0
-            found = search(centred, precision, limits[:, columns])
+            # If most of a row is far out, its cells may well agree, and none could come back alone.
+            gaps, far = limits[:, columns] == 0, np.abs(centred) >= limits[:, columns]
+            few = (far & ~gaps).sum(axis=1) <= np.maximum((~gaps).sum(axis=1) / 2, 2)
+            found = search(
+                centred, precision, limits[:, columns], start=gaps | (far & few[:, None])
+            )
             aside[:, columns], variances[:, columns] = found.aside, found.variances
             means[:, columns] = mean + centred - found.departures
             distances += (~found.aside * centred * found.departures / found.variances).sum(axis=1)
         rows, columns = at = np.nonzero(aside)
-        variance = variances[at] * self._row_scales(distances, (~aside).sum(axis=1))[rows]
+        scales = np.maximum((ROW_DF + distances / self.usual) / (ROW_DF + (~aside).sum(axis=1)), 1)
+        variance = variances[at] * scales[rows]
         expected, sd = self.margins.at(columns).moments(means[at], variance)
         z = (U[at] - means[at]) / np.sqrt(variance)
-        return Aside(rows, columns, expected, sd, variance, z, distances)
+        return Aside(rows, columns, expected, sd, variance, z, distances, scales)
 
 
 def _fit_blocks(

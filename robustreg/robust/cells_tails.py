@@ -8,7 +8,7 @@ their tail, so a few cells in each of many columns count together.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -26,6 +26,7 @@ OWN_RATE = 0.1  # the chance that a column does not share the others' rate
 # k, and a share that stays within the cutoff.
 ERROR_SIZES = np.array([5.0, 6.0, 2.0, 1.2])[:, None]
 ERROR_FALLS = np.array([0.4, 0.12, 0.25, 0.8])[:, None]
+GROSS_KINDS = 2
 UNSEEN = np.array([0.05, 0.05, 0.2, 0.4])
 # Student's tails by their degrees of freedom; then t(4) with some real cells as far out as errors.
 TAIL_DF, REAL_GROSS = np.array([2.0, 4.0, 10.0, 100.0, 4.0]), np.array([0, 0, 0, 0, 0.1])
@@ -36,6 +37,7 @@ FOLLOWING, FOLLOWING_SD = np.array([1.0, 0.5]), np.array([0.15, 0.25])
 # For each tail: wholly, half-way, or not at all. Gross cells that the response ignores are errors.
 FOLLOWING_PRIOR = np.array([[0.75, 0.2, 0.05]] * 4 + [[0.8, 0.2, 0.0]])
 MOST_LOG_RATIO = 30.0
+REMOTE = 2.0  # times the usual spread, from which a row's kept cells make it remote
 BAD_ROW = 0.001  # a row is bad as a whole if, at a rate of 10%, so many suspects are this unlikely
 
 _WITHIN = (1 - REAL_GROSS) * (1 - 2 * special.stdtr(TAIL_DF, -CUTOFF)) + REAL_GROSS * UNSEEN[0]
@@ -48,7 +50,7 @@ _SHARED = np.vstack([np.eye(5)[0], (1 - OWN_RATE) * np.eye(5) + OWN_RATE / 5])
 class Candidates:
     """Recorded cells past the cutoff, outside the rows that are bad as a whole.
 
-    `real` holds f for each tail, and `wrong` holds g for each size of errors.
+    `real` holds f for each tail, and `wrong` holds g for each kind of errors.
     """
 
     rows: Indices
@@ -59,11 +61,14 @@ class Candidates:
     real: Array
     wrong: Array
     bad_rows: Mask
+    remote_rows: Mask
 
     @classmethod
     def of(cls, model: CellModel, table: Array) -> Self:
         cells = model.find(table, CUTOFF)
-        suspects = np.bincount(cells.rows, np.abs(cells.z) > SUSPECT, len(table))
+        # Under a nearly exact relation, a trifling departure has a large z.
+        far = (np.abs(cells.z) > SUSPECT) & (cells.z**2 * cells.variance > 1)
+        suspects = np.bincount(cells.rows, far, len(table))
         q = int((model.margins.trusted < np.inf).sum())
         unlikely = special.bdtrc(np.arange(q + 1), q, 0.1) < BAD_ROW
         bad_rows = suspects > max(1, min(q / 2, unlikely.argmax()))
@@ -71,9 +76,17 @@ class Candidates:
         rows, columns, z = cells.rows[chosen], cells.columns[chosen], cells.z[chosen]
         wrong = _error_density(model, table, cells).T[chosen]
         student = _T_HEIGHT * (1 + z[:, None] ** 2 / TAIL_DF) ** (-(TAIL_DF + 1) / 2)
-        real = (1 - REAL_GROSS) * student + REAL_GROSS * wrong[:, :1]
+        real = (1 - REAL_GROSS) * student + REAL_GROSS * wrong[:, :1] + 1e-200
         return cls(
-            rows, columns, cells.expected[chosen], cells.sd[chosen], z, real, wrong, bad_rows
+            rows,
+            columns,
+            cells.expected[chosen],
+            cells.sd[chosen],
+            z,
+            real,
+            wrong,
+            bad_rows,
+            cells.scales > REMOTE**2,
         )
 
 
@@ -113,37 +126,44 @@ def _likelihoods(real: Array, wrong: Array, responses: Array) -> tuple[Array, Ar
 
 @dataclass(frozen=True, slots=True)
 class Tails:
-    """Each column's posterior by tail, way of following and rate, under the likeliest `size`.
+    """Each column's posterior by tail, way of following and rate, under one `kind` of errors.
 
-    `gross` and `evidence` are the log Bayes factors against no errors at all, for gross errors and
-    for those of that size.
+    `gross` is the log Bayes factor for gross errors against none. Milder ones look just like a real
+    tail, so `mild` counts no more than the response's part of theirs, and they are believed only if
+    they explain the response better.
     """
 
     posterior: Array
-    size: int
+    kind: int
     gross: float
-    evidence: float
+    mild: float
 
     @classmethod
-    def of(
-        cls, cells: Candidates, counted: Mask, recorded: Array, responses: Array | None = None
-    ) -> Self:
+    def of(cls, cells: Candidates, counted: Mask, recorded: Array, responses: Array) -> Self:
         """From the `counted` candidates, among so many `recorded` cells of each column."""
-        responses = np.ones((len(cells.z), 3)) if responses is None else responses
         order = np.flatnonzero(counted)[cells.columns[counted].argsort(kind="stable")]
         within = recorded - np.bincount(cells.columns[order], minlength=len(recorded))
-        pooled = []
-        for size, unseen in enumerate(UNSEEN):
-            each = np.log(np.outer(_WITHIN, 1 - RATES) + unseen * RATES)[:, None]
+
+        def pooled(kind: int, responses: Array) -> _Pooled:
+            each = np.log(np.outer(_WITHIN, 1 - RATES) + UNSEEN[kind] * RATES)[:, None]
             logs = within[:, None, None, None] * each.repeat(responses.shape[1], axis=1)
             for part in (order[block] for block in row_blocks(cells.real[order])):
                 columns, first = np.unique(cells.columns[part], return_index=True)
-                terms = _likelihoods(cells.real[part], cells.wrong[part, size], responses[part])[0]
+                terms = _likelihoods(cells.real[part], cells.wrong[part, kind], responses[part])[0]
                 logs[columns] += np.add.reduceat(np.log(terms), first)
-            pooled.append(_pool(logs, recorded > 0))
-        posteriors, some, none = zip(*pooled, strict=True)
-        size = int(np.argmax(some))
-        return cls(posteriors[size], size, some[0] - none[0], some[size] - none[0])
+            return _pool(logs, recorded > 0)
+
+        found = [pooled(kind, responses) for kind in range(len(UNSEEN))]
+        evidence = np.array([each.evidence for each in found])
+        kind, gross, mild = int(evidence.argmax()), int(evidence[:GROSS_KINDS].argmax()), -np.inf
+        if kind != gross:
+            blind = np.ones(responses.shape)
+            by_response = [evidence[k] - pooled(k, blind).evidence for k in (kind, gross)]
+            if by_response[0] > by_response[1]:
+                mild = min(evidence[kind], by_response[0])
+            else:
+                kind = gross
+        return cls(found[kind].posterior, kind, evidence[0], mild)
 
     def errors(self, cells: Candidates, responses: Array | None = None) -> Mask:
         """The candidates that are more likely errors than not. New rows have no responses."""
@@ -151,7 +171,7 @@ class Tails:
         chance = np.empty(len(responses))
         for part in row_blocks(cells.real):
             whole, errors = _likelihoods(
-                cells.real[part], cells.wrong[part, self.size], responses[part]
+                cells.real[part], cells.wrong[part, self.kind], responses[part]
             )
             chance[part] = (self.posterior[cells.columns[part]] * errors / whole).sum(
                 axis=(1, 2, 3)
@@ -159,11 +179,13 @@ class Tails:
         return chance > 0.5
 
 
-def _pool(logs: Array, checked: Mask) -> tuple[Array, float, float]:
-    """The posterior, and the table's log likelihoods with errors and without any.
+class _Pooled(NamedTuple):
+    posterior: Array
+    evidence: float
 
-    EM finds the share of the columns that have each tail.
-    """
+
+def _pool(logs: Array, checked: Mask) -> _Pooled:
+    """From the columns' log likelihoods. EM finds the share of the columns that have each tail."""
     logs = logs + np.log(FOLLOWING_PRIOR + 1e-300)[:, :, None]
     by_rate = np.logaddexp.reduce(logs[checked], axis=2)
     by_tail = np.logaddexp.reduce(by_rate + np.log(_SHARED + 1e-300)[:, None, None, :], axis=3)
@@ -182,4 +204,4 @@ def _pool(logs: Array, checked: Mask) -> tuple[Array, float, float]:
     for k in range(1, len(_SHARED)):
         prior = np.log(np.outer(shares[k, 0], _SHARED[k]))[:, None] + totals[k] - some
         posterior[checked] += np.exp(logs[checked] + prior - columns[k, :, None, None, None])
-    return posterior, float(some - np.log(len(RATES))), float(totals[0])
+    return _Pooled(posterior, float(some - np.log(len(RATES)) - totals[0]))

@@ -182,7 +182,7 @@ def test_what_cannot_be_imputed_gets_a_clear_message(gappy):
     data.loc["r2", [*NUMBERS, "g"]], data.loc["r3", "y"] = None, np.nan
     fitted = rr.fit(FORMULA, data, missing="impute")
     assert list(fitted.dropped) == ["r2", "r3"]
-    assert "Every predictor is missing in the rows labelled 'r2'" in fitted.summary().notes[0]
+    assert "Every predictor is missing in the rows labelled 'r2'" in str(fitted.summary().notes)
     with pytest.warns(UserWarning, match="Every predictor is missing in the rows labelled 'r2'"):
         assert result.predict(data[:4]).isna().tolist() == [False, False, True, False]
 

@@ -99,7 +99,7 @@ def test_filled_gaps_have_the_variance_that_the_model_states():
     gaps = rng.random(clean.shape) < 0.2
     table = np.where(gaps, np.nan, clean)
     model = fit_cell_model(table, rng.normal(size=n), np.ones(n))
-    cells = model.given(table, gaps)
+    cells = model.find(table, np.inf)
     errors = np.bincount(cells.rows, (clean[gaps] - cells.expected) * slopes[cells.columns], n)
     variances = model.added_variance(table, cells, cells.sd * slopes[cells.columns])
     touched = gaps.any(axis=1)
