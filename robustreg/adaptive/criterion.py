@@ -159,7 +159,7 @@ class Criterion:
             split = Split(kept, errors, theta, penalty, scale, df, marginal, 0.0, grouped)
             split.cost = self.offset + marginal + self._outliers(split, leverages, w)
             # Where nothing else decides, as between a level's two rows, the smaller effect does.
-            split.cost += 1e-3 * log(1 + theta[1 : self.n_free] @ theta[1 : self.n_free])
+            split.cost += log(1 + theta[1 : self.n_free] @ theta[1 : self.n_free])
             self.found[key] = split
         return self.found[key]
 

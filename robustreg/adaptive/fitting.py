@@ -26,7 +26,7 @@ def fit_rows(data: ModelData, shrink: bool = True, screen: bool = True) -> Fit:
     w, weights = as_counts(w), None if data.weights is None else data.weights[rows]
     if weights is not None and weights.min() == weights.max():
         weights = None
-    layout = Layout(data.X[rows], data.y[rows], w, data.roles, data.intercept)
+    layout = Layout(data, rows, w)
     source = _sources(data, rows, used)
     if screen:
         solution = solve(layout, w, weights, _dependence(data, layout, w, source, used), shrink)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from robustreg.data.model import ModelData
 from robustreg.data.roles import Roles, guess_roles
 from robustreg.numerics.arrays import Array, Indices, Mask
-from robustreg.numerics.linalg import principal_axes, with_ones
+from robustreg.numerics.linalg import principal_axes, row_blocks, with_ones
 from robustreg.robust.subsets import NULL
 from robustreg.robust.ties import coded, scale_floor, tied_share
 from robustreg.robust.trimmed import REACH, robust_scaling
@@ -32,10 +33,13 @@ class Layout:
         The response's rounding error, the least scale to judge it by, and its `tied_share`.
     """
 
-    def __init__(
-        self, X: Array, y: Array, w: Array, roles: Roles | None = None, intercept: bool = True
-    ) -> None:
-        D, centre, spread, continuous = robust_scaling(with_ones(X, y), w, overwrite=True)
+    def __init__(self, data: ModelData, rows: Indices, w: Array) -> None:
+        """From these `rows` of the data, with the frequencies `w`."""
+        X, y, roles, intercept = data.X, data.y[rows], data.roles, data.intercept
+        D = np.ones((len(rows), X.shape[1] + 2))
+        for block in row_blocks(D):
+            D[block, 1:-1], D[block, -1] = X[rows[block]], y[block]
+        D, centre, spread, continuous = robust_scaling(D, w, overwrite=True)
         tied = ~continuous[1:-1]
 
         def without_codes(j: int, values: Array) -> Mask:
@@ -50,7 +54,7 @@ class Layout:
         for j in np.flatnonzero(
             tied & ~(roles.dummies | roles.products) if roles else tied
         ).tolist():
-            self.miscoded |= without_codes(j + 1, X[:, j])
+            self.miscoded |= without_codes(j + 1, X[rows, j])
         real = D[~self.coded, -1], w[~self.coded]
         self.rounding = NULL + _ROUNDING * abs(centre[-1] / spread[-1])
         self.floor, self.tied = max(scale_floor(*real), self.rounding), tied_share(*real)
@@ -100,7 +104,7 @@ class Layout:
 
     def points(self, columns: Mask, rows: Indices | slice = slice(None)) -> Array:
         """Some columns of D, centred at their medians, for distances between rows."""
-        points = self.D[rows].compress(columns, axis=1)
+        points = self.D[rows].take(np.flatnonzero(columns), axis=1)
         if not self.intercept:
             points -= self._middle[columns]
         return points

@@ -1,7 +1,7 @@
 """What the errors of the default fit follow from: its scores, bread and noise."""
 
 from functools import partial
-from math import exp, sqrt
+from math import exp, hypot, sqrt
 
 import numpy as np
 from scipy.special import expit, stdtrit
@@ -42,12 +42,14 @@ def _sandwich(solution: Solution, basis: Array, residuals: Array, df: float) -> 
         (w * robustness) @ solution.soft
     )
     # A row near the cutoff may or may not belong, which moves the fit by its deletion effect.
-    meat += (
-        _doubt(solution)
-        * (solution.precision * solution.soft * residuals / (1 - leverage.clip(0, 0.8))) ** 2
-    )
+    deletion = solution.precision * solution.soft * residuals / (1 - leverage.clip(0, 0.8))
+    meat += _doubt(solution) * deletion**2
+    # Weights that were estimated from these errors make them look smaller than they are.
     softness = 1 - (w * robustness) @ solution.soft / count
-    return (basis.T * (w * meat)) @ basis * (1 + 2 * softness * rank / count)
+    modelling = (
+        c.FUNCTION_ROWS * solution.power if solution.found and solution.found.function else 0
+    )
+    return (basis.T * (w * meat)) @ basis * (1 + (2 * softness * rank + modelling) / count)
 
 
 def _doubt(solution: Solution) -> Array:
@@ -73,36 +75,30 @@ def _rivals(solution: Solution, basis: Array) -> list[Array]:
 
     rivals = [split for split in odds if split is not best and odds[split] > 0.01 * total]
     centre = plane(best.kept) if rivals else 0.0
-    return [sqrt(odds[split] / total) * (plane(split.kept) - centre) for split in rivals]
+    # A group moves the plane by many SEs or not at all, so its variance would understate the risk.
+    chances = [odds[each] / total * (1 + (each.grouped != best.grouped).any()) for each in rivals]
+    return [sqrt(p) * (plane(each.kept) - centre) for p, each in zip(chances, rivals, strict=True)]
 
 
 def _level_bias(solution: Solution, residuals: Array) -> float:
     """How far the plane may lie from the errors' mean, beyond the variance of its scores.
 
-    Soft weights lean to the mode; the flagged end of a long tail is left out; a small sample seldom
-    shows that tail in full; and rows crowd the cutoff on one side together.
+    Soft weights lean to the mode. If the errors are skewed, the rows flagged on the long side may
+    belong, and the sample may lack the tail's end. Rows that crowd the cutoff err together.
     """
-    judged, w = solution.judged, solution.w * solution.precision
-    u, tail = w * judged.robustness, w * _tail(solution)
-    mass, count = u.sum(), solution.w @ judged.robustness
-    mean = u @ residuals / mass
+    w = solution.w * solution.precision
+    u = w * solution.judged.robustness
+    mass, mean = u.sum(), float(u @ residuals / u.sum())
     sd = sqrt(u @ (residuals - mean) ** 2 / mass) + 1e-300
     third = float(u @ ((residuals - mean) / sd) ** 3 / mass)
-    lost = np.maximum(tail - u, 0) @ residuals / mass
-    clear = float(np.clip(abs(third) * sqrt(count / 6) - 1, 0, 1) * min(abs(third), 1))
-    unseen = c.UNSEEN_TAIL * clear * sd / sqrt(count) * (solution.slope < 1 or lost != 0)
-    crowd = 2 * (w * _doubt(solution)) @ residuals / mass
-    return sqrt((abs(mean + lost) + unseen) ** 2 + crowd**2)
+    se = sd / sqrt(solution.w @ solution.judged.robustness)
+    lost = float((w - u) @ residuals.clip(-10 * sd, 10 * sd) / mass)
+    clear = float(np.interp(third * np.sign(lost), c.SKEWED, (0, 1)))
+    tail = clear * min(abs(lost) + se * min(abs(third), 1), c.UNSEEN_TAIL * se)
+    return hypot(abs(mean) + tail, 2 * (w * _doubt(solution)) @ residuals / mass)
 
 
-def _tail(solution: Solution) -> Mask:
-    """The rows whose errors a new response may have: those that belong, and their tails' ends."""
-    judged = solution.judged
-    reach = judged.law.cutoff * (c.TAIL if judged.law.lowered == 1 else 1.0)
-    return (np.abs(judged.scores) <= reach) & ~judged.grouped
-
-
-def new_errors(errors: Array, w: Array, df: float, level: float) -> tuple[float, float]:
+def _new_errors(errors: Array, w: Array, df: float, level: float) -> tuple[float, float]:
     """Distances below and above the fit that hold this share of errors like these."""
     n = w.sum()
     t, sd = stdtrit(df, (1 + level) / 2), sqrt(w @ errors**2 / n)
@@ -123,8 +119,10 @@ def new_errors(errors: Array, w: Array, df: float, level: float) -> tuple[float,
 def _reach(
     solution: Solution, df: float, saturated: bool, X: Array, weights: Array | None, level: float
 ) -> tuple[Array, Array]:
-    layout, found, inside = solution.layout, solution.found, _tail(solution)
-    inside |= solution.judged.robustness >= 0.5
+    layout, found, judged = solution.layout, solution.found, solution.judged
+    # New responses come from the rows that belong, and from the flagged ends of their tails.
+    end = judged.law.cutoff * (c.TAIL if judged.law.lowered == 1 else 1.0)
+    inside = (np.abs(judged.scores) <= end) & ~judged.grouped | (judged.robustness >= 0.5)
     D, variance = layout.arrange(X), np.ones(len(X))
     if weights is not None:
         variance = np.maximum(weights, 1e-300) ** -(found.weight_power if found else 1.0)
@@ -132,7 +130,7 @@ def _reach(
         variance = variance * found.function.ratios(D) ** 2
     if saturated:
         variance = variance + solution.average.leverages(D)
-    below, above = new_errors(solution.judged.errors[inside], solution.w[inside], df, level)
+    below, above = _new_errors(judged.errors[inside], solution.w[inside], df, level)
     sd = layout.y_unit * np.sqrt(variance)
     return sd * below, sd * above
 
@@ -151,7 +149,6 @@ def scores_of(solution: Solution, source: Indices, used: Mask) -> Scores:
     root, theta = average.fit.root(), solution.levelled(average.unshrunk)
     basis = layout.D[:, :-1] @ root
     residuals = layout.D @ np.append(-average.unshrunk, 1.0)
-    residuals[np.abs(solution.judged.scores) > 1e3] = 0.0  # their squares might overflow
     meat, shifts = _sandwich(solution, basis, residuals, df), _rivals(solution, basis)
     if layout.intercept:
         level, u = (w * weights) @ basis, w * robustness * solution.precision

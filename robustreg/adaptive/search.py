@@ -8,12 +8,13 @@ import numpy as np
 from robustreg.adaptive.averaging import ModelAverage
 from robustreg.adaptive.criterion import Criterion, Split
 from robustreg.adaptive.layout import Layout
-from robustreg.adaptive.variance import VarianceFunction, fit_log_sd, suggest_function
+from robustreg.adaptive.variance import VarianceFunction, fit_log_sd, suggest_functions
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.robust import constants as c
 from robustreg.robust.subsets import NULL, UNSEEN, concentrate, squared_lengths, whitener
 from robustreg.robust.trimmed import (
     far_rows,
+    first_least,
     least_rows,
     spherical_scores,
     squared_distances,
@@ -149,9 +150,9 @@ def _near(criterion: Criterion, split: Split) -> Array:
 def _weight_power(criterion: Criterion, logs: Array, power: float) -> float:
     """The power of the weights that evens the errors, given a search under `power`."""
     split, terms = criterion.best(), np.column_stack([np.ones(len(logs)), logs / 2])
-    start, current, evened = np.array([log(split.scale), 0.0]), power, criterion
+    current, evened = power, criterion
     for _ in range(3):
-        change = fit_log_sd(terms, split.errors, _near(evened, split), start, 1)[1]
+        change = fit_log_sd(terms, split.errors, _near(evened, split))[1][1]
         current = min(max(current - change, 0.0), 1.0)
         evened = _evened(criterion, np.exp((power - current) * logs / 2))
         split = evened.settled(split.kept > 0, split.penalty)
@@ -159,15 +160,20 @@ def _weight_power(criterion: Criterion, logs: Array, power: float) -> float:
 
 
 def _fit_function(
-    layout: Layout, D: Array, criterion: Criterion, function: VarianceFunction, u: Array
-) -> Criterion | None:
-    """Alternate between the function's coefficients and the split, from the rows in `u`."""
-    split, w, terms = criterion.best(), criterion.w, function.terms(D)
-    errors, coef = split.errors, function.coef.copy()
-    coef[0], charge = log(split.scale), log(w.sum()) + function.n_levels - 1
-    for _ in range(3):
-        coef = fit_log_sd(terms, errors, u, coef, function.n_levels)
-        function.coef = np.r_[coef[0] - w @ terms @ coef / w.sum(), coef[1:]]
+    layout: Layout, D: Array, criterion: Criterion, functions: list[VarianceFunction], u: Array
+) -> tuple[Criterion, VarianceFunction] | None:
+    """Alternate between a function and the split, from the rows in `u`.
+
+    The shapes are compared once the first of them has steadied the plane.
+    """
+    split, w, function = criterion.best(), criterion.w, functions[0]
+    errors, charge = split.errors, log(w.sum()) + function.n_levels - 1
+    for step in range(3):
+        tried = functions if step == 1 else [function]
+        fits = [fit_log_sd(each.terms(D), errors, u, each.n_levels) for each in tried]
+        best = first_least(np.array([cost for cost, _ in fits]))
+        function = replace(tried[best], coef=fits[best][1])
+        function.coef[0] -= w @ function.terms(D) @ function.coef / w.sum()
         ratios = function.ratios(D)
         evened = _evened(replace(criterion, floor=layout.rounding), ratios, charge)
         split = evened.settled(u > 0, split.penalty)
@@ -175,7 +181,7 @@ def _fit_function(
         if split.df < c.LEAST_DF / 2 or split.scale <= 3 * layout.rounding:
             return None  # it has closed in on a few rows
     _propose_without_far(evened)
-    return evened
+    return evened, function
 
 
 def _propose_variances(
@@ -192,12 +198,12 @@ def _propose_variances(
     every = w if even.codes is None else w * ~even.codes
     for u in (near, every) if near.sum() < 0.95 * w.sum() else (near,):
         z = best.errors / best.scale
-        function = suggest_function(D, *columns, best.theta, z, u, even.dependence)
-        evened = function and _fit_function(layout, D, even, function, u)
-        if not evened or (u is every and evened.best().kept.sum() <= best.kept.sum()):
-            continue
-        if evened.best().cost < chosen[0].best().cost:
-            chosen = evened, function
+        functions = suggest_functions(D, *columns, best.theta, z, u, even.dependence)
+        if functions and (fitted := _fit_function(layout, D, even, functions, u)):
+            split = fitted[0].best()
+            gains = u is near or split.kept.sum() > best.kept.sum()
+            if gains and split.cost < chosen[0].best().cost:
+                chosen = fitted
     return chosen
 
 
@@ -214,7 +220,8 @@ def _judge_again(layout: Layout, criterion: Criterion) -> Split:
     if len(sides) < 2 or abs(sides[True].cost - sides[False].cost) > c.CLOSE:
         return criterion.best()
     without = sides[True]
-    if is_tall(layout) and np.median(np.abs(without.errors[far])) < c.MISSED * without.scale / 2:
+    missed = np.abs(criterion.D[far] @ np.append(-without.theta, 1.0))
+    if np.median(missed) < c.MISSED * without.scale:
         return criterion.best()
     D = layout.D * criterion.unit[:, None]
     for split in sides.values():
@@ -228,7 +235,9 @@ def search(layout: Layout, w: Array, weights: Array | None, dependence: float) -
     """The best split of the rows, which have frequencies `w` and perhaps relative `weights`."""
     D, k, tall = layout.D, layout.n_free, is_tall(layout)
     n, slopes = len(D), D.shape[1] - 1 - k
-    squared = np.zeros(n)
+    points, squared = layout.points(layout.plain), np.zeros(n)
+    picked, counts = thin(points, w, min(D.shape[1], k + 1 + c.SEARCHED_SLOPES))
+    points = points[picked]
     if layout.continuous.any():
         squared = squared_distances(layout.points(layout.continuous), w)
     if slopes > min(n, c.SEARCHED_SLOPES):
@@ -239,10 +248,9 @@ def search(layout: Layout, w: Array, weights: Array | None, dependence: float) -
     far = _far_sets(layout, squared, w)
     whole = Criterion(D, w, np.ones(n), k, penalty, layout.floor, far, dependence)
     rows: Indices | slice = slice(None)
-    points, sample = layout.points(layout.plain), whole
-    picked, counts = thin(points, w, D.shape[1])
+    sample = whole
     if thinned := counts is not w:
-        rows, points = picked, points[picked]
+        rows = picked
         sets = [(each[rows], gap) for each, gap in far]
         sample = replace(whole, D=D[rows], w=counts, unit=whole.unit[rows], far=sets, found={})
         sample.dependence = 1 + (dependence - 1) * len(counts) / n

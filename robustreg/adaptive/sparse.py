@@ -75,6 +75,10 @@ def _sample(
     p = len(columns)
     slots = min(p, _CACHED // p + 1)
     gram, owners = np.empty((slots, p)), np.zeros(slots, np.intp)
+    if slots == p and p <= 4 * columns.shape[1]:  # one product is then cheaper than many
+        np.dot(columns, columns.T, gram)
+        for j in range(p):
+            owners[j] = j + 1
     rows, active = np.empty((most + 2, p)), np.zeros(most + 1, np.intp)
     diagonal, response, inside = np.zeros(p), np.zeros(p), np.zeros(p)
     mean, inclusion, subsets = np.zeros(p), np.zeros(p), np.zeros((_STORED, p))

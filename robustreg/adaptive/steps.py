@@ -107,7 +107,7 @@ def _judge(layout: Layout, found: Found, noisy: bool) -> tuple[Judged, ModelAver
     u, plain = best.kept * ~grouped, free_penalty(layout, D.shape[1])
     # The ridge fit is the sharper judge of what the criterion dropped, unless rows abound.
     dropped = (best.kept == 0) & ~grouped & (n < c.AMPLE_ROWS * D.shape[1])
-    for step in range(4):
+    for step in range(5):
         if tall:
             z, errors, scale, df = _studentised(D, u, plain, floor)
             if dropped.any():
@@ -124,12 +124,18 @@ def _judge(layout: Layout, found: Found, noisy: bool) -> tuple[Judged, ModelAver
             size = np.maximum(np.abs(scores), (1 + c.RAMP) * law.cutoff)
             scores = np.where(grouped, np.copysign(size, scores), scores)
         robustness = law.robustness(scores) * ~grouped
-        if not (tall or step) and law.skew:  # outliers that bend a flexible fit look like a tail
+        masked = not (tall or step) and law.skew > 0
+        if masked:  # outliers that bend a flexible fit look like a tail
             robustness *= np.abs(z) < c.CUT * (1 - c.RAMP)
+        waiting = tall and not step and layout.n_levels > 1 and (robustness < u / w).any()
+        if waiting:  # a level's rows accuse each other, so those nearer the centre are judged later
+            robustness = np.where(
+                errors * layout.D[:, -1] < 0, np.maximum(robustness, u / w), robustness
+            )
         if w @ robustness < w.sum() / 2:  # the majority is what a fit describes
             robustness = np.maximum(robustness, best.kept > 0)
         change, u = np.abs(w * robustness - u).sum(), w * robustness
-        if change < (0.3 if tall else 1) + n / 1000 and (tall or step or not law.skew):
+        if change < (0.3 if tall else 1) + n / 1000 and not (masked or waiting):
             break
     judged = Judged(errors, scores, robustness, grouped, law, scale, max(df - 1, 1.0))
     return judged, None if change else average
@@ -149,10 +155,12 @@ def _hausman(layout: Layout, u: Array, extra: Array, slope: float, dependence: f
     if not (k := len(turn) - 1):
         return 0.0
     gap = (u * (before - after)) @ D @ pulls[0]
-    cov = 0.05 * (u**2 @ before**2 / u.sum()) * np.eye(k)  # a move of a fifth of an SE is nothing
+    # The weighted fit's residuals serve both, as a noisy remote row hides its own in the plain one.
+    scores = u * after
+    cov = 0.05 * (scores @ scores / u.sum()) * np.eye(k)  # a move of a fifth of an SE is nothing
     for rows in row_blocks(D):
-        influence = D[rows] @ pulls[1] * (u[rows] * extra[rows] * after[rows] / slope)[:, None]
-        influence -= D[rows] @ pulls[0] * (u[rows] * before[rows])[:, None]
+        influence = D[rows] @ pulls[1] * (extra[rows] / slope)[:, None] - D[rows] @ pulls[0]
+        influence *= scores[rows, None]
         cov += influence.T @ influence
     return float(-ndtri(chdtrc(k, gap @ np.linalg.solve(cov, gap) / dependence) / 2))
 

@@ -109,7 +109,7 @@ def fit_law(z: Array, w: Array, df: float, dependence: float, clumps: bool) -> L
     centre = select(z, inside, 0.5)
     gaps = z - centre
     lean = float(inside @ gaps) / sqrt((pi / 2 - 1) * inside @ gaps**2 + 1e-300)
-    if abs(lean) < 1:  # the z statistic of mean = median
+    if abs(lean) < c.LEAN:
         return Law(cutoff)
     side, scale = np.sign(lean), max(MAD_TO_SD * select(np.abs(gaps), inside, 0.5), 1 / _BINS)
     z, w, centre = side * z[size < _RANGE], w[size < _RANGE], side * centre

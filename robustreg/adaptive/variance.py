@@ -69,10 +69,10 @@ def _score_tests(values: Array, size: Array, u: Array, reach: float) -> Array:
     return out
 
 
-def _find_driver(
+def _find_drivers(
     D: Array, points: Array, continuous: Mask, theta: Array, size: Array, u: Array, bar: float
-) -> Driver | None:
-    """The fit or the column along which the errors clearly grow, one way or towards both ends."""
+) -> list[Driver]:
+    """Shapes of the fit or column along which the errors clearly grow, one way or to both ends."""
     fitted = D[:, :-1] @ theta
     fitted -= u @ fitted / u.sum()
     spread = sqrt(np.pi / 2) * (u @ np.abs(fitted)) / u.sum() + 1e-9
@@ -80,19 +80,17 @@ def _find_driver(
     merit = np.maximum(np.abs(z[0]), z[1])
     best = int((merit >= merit.max() * (1 - 1e-9)).argmax())
     if merit[best] <= bar * (sqrt(2 * log(1 + len(merit))) + c.DRIVER_BAR):
-        return None
+        return []
     column = int(continuous.nonzero()[0][best - 1]) if best else None
     direction = 1.0 * (np.arange(len(theta)) == column) if best else theta / spread
     direction *= 1 if z[0, best] > 0 else -1
     values = D[:, :-1] @ direction
     low, middle, high = (select(values, u, share) for share in (0.01, 0.5, 1.0))
     half = max(middle - low, 0.05)
-    origins = [(low, half * floor) for floor in c.DRIVER_FLOORS] + [(middle, 0.5)]
-    shapes = [Driver(direction, origin, floor, (low, high), column) for origin, floor in origins]
-    roots = np.sqrt(size + 1)  # the largest errors would decide the shape alone
-    roots -= u @ roots / u.sum()
-    z = _score_tests(np.column_stack([shape(D) for shape in shapes]), roots, u, np.inf)[0]
-    return shapes[int((z >= z.max() - 1e-9).argmax())]
+    origins = [(low, half * floor) for floor in c.DRIVER_FLOORS]
+    if z[1, best] > abs(z[0, best]):
+        origins.insert(0, (middle, 0.5))
+    return [Driver(direction, origin, floor, (low, high), column) for origin, floor in origins]
 
 
 def _levels_differ(F: Array, size: Array, u: Array, bar: float) -> bool:
@@ -104,7 +102,7 @@ def _levels_differ(F: Array, size: Array, u: Array, bar: float) -> bool:
     return bool(u.sum() * explained > bar**2 * chdtri(F.shape[1] - 1, c.LEVELS_TEST))
 
 
-def suggest_function(
+def suggest_functions(
     D: Array,
     points: Array,
     continuous: Mask,
@@ -113,31 +111,34 @@ def suggest_function(
     z: Array,
     u: Array,
     dependence: float,
-) -> VarianceFunction | None:
-    """The terms, if any, that the sizes of the standardised errors `z` call for.
+) -> list[VarianceFunction]:
+    """Functions, yet to be fitted, with the terms that the standardised errors `z` call for.
 
     `points` are the `continuous` columns of D, centred; `theta` is the fit; `u` weighs the rows.
     """
     size, bar = np.minimum(np.abs(z), c.WIDE_CUT + 1), sqrt(dependence)
     size = size * (u.sum() / (u @ size + 1e-300)) - 1
-    driver = _find_driver(D, points, continuous, theta, size, u, bar) if points.size else None
+    drivers = _find_drivers(D, points, continuous, theta, size, u, bar) if points.size else []
     k = n_levels if _levels_differ(D[:, :n_levels], size, u, bar) else 1
-    return VarianceFunction(k, driver, np.zeros(k + bool(driver))) if driver or k > 1 else None
+    by_level = [VarianceFunction(k, None, np.zeros(k))] if k > 1 else []
+    return [VarianceFunction(k, driver, np.zeros(k + 1)) for driver in drivers] or by_level
 
 
-def fit_log_sd(terms: Array, errors: Array, u: Array, coef: Array, n_levels: int) -> Array:
+def fit_log_sd(terms: Array, errors: Array, u: Array, n_levels: int = 1) -> tuple[float, Array]:
     """Fisher scoring for the log of the errors' mean size, with the sizes bounded.
 
-    Each level is drawn towards the others as if by two more rows.
+    Each level is drawn towards the others as if by two more rows. Returns minus the log-likelihood
+    of Laplace errors, and the coefficients.
     """
-    A = np.column_stack([terms, errors])
+    A, size = np.column_stack([terms, errors]), np.abs(errors)
     penalty = np.full(A.shape[1], 1e-6)
     penalty[1:n_levels] = 2 * n_levels
+    logs = np.full(len(u), log(select(size, u, 0.6) + 1e-30))
     for _ in range(20):
-        logs = terms @ coef
-        A[:, -1] = logs + np.minimum(np.abs(errors) * np.exp(-logs.clip(-99)), c.WIDE_CUT) - 1
+        A[:, -1] = logs + np.minimum(size * np.exp(-logs), c.WIDE_CUT) - 1
         T = whitener(A, u, penalty)
-        previous, coef = coef, T[-1, :-1] / -T[-1, -1]
-        if np.abs(terms @ (coef - previous)).max() < 0.03:
+        coef = T[-1, :-1] / -T[-1, -1]
+        previous, logs = logs, np.maximum(terms @ coef, -99)
+        if np.abs(logs - previous).max() < 0.05:
             break
-    return coef
+    return float(u @ (logs + np.minimum(size * np.exp(-logs), 2 * c.WIDE_CUT))), coef

@@ -36,12 +36,13 @@ SCARCE_DF = 14  # with fewer, a false flag ruins the fit, so the level falls wit
 RAMP = 0.15  # a weight falls from 1 to 0 within this share of the cutoff, on either side of it
 LEAST_DF = 20  # with fewer, the errors say nothing about their shape or their variance function
 SHAPES = ((40.0, 40.0), (1.0, 1.0), (40.0, 0.7), (40.0, 0.18))  # where each tail turns exponential
+LEAN = 1.5  # the z of mean = median below which no other law is tried, as none would win
 SHAPE_CHARGE = 2.0  # for each parameter of the errors' law beyond the normal's
 EVIDENCE_ROWS = 400  # a larger sample would find every negligible departure from the normal
 SOFTNESS = (0.0, 0.1, 0.3, 0.8, 2.0, 5.0)  # the choices of a in the tail weights 1 / (1 + a z^2)
 DRIVER_BAR = 1.2  # by which a trend's z must exceed the largest expected among the candidates
 LEVELS_TEST = 0.005  # the level of the test for variances that differ between levels
-DRIVER_FLOORS = (5.0, 1.0, 0.2, 0.04)  # from a log SD nearly linear in x, to an SD like a power
+DRIVER_FLOORS = (1.0, 5.0, 0.2, 0.04)  # from a log SD nearly linear in x, to an SD like a power
 WIDEST = 4.5  # no row's log SD differs more from a central row's
 MOVED = (2.0, 3.5)  # Hausman's z from which precision weights fade, and at which they are gone
 
@@ -57,7 +58,9 @@ FEW_SLOPES = 5  # fewer say little about their prior, so shrinking fades out tow
 # Standard errors
 SANDWICH_ROWS = 50  # at this many rows, the sandwich and the modelled variances count alike
 LEVEL_ROWS = 10  # and likewise within a level of a factor
+FUNCTION_ROWS = 20  # what estimating a variance function costs the slopes, in rows
 DOUBT = 0.5  # scales over which the odds that a row near the cutoff belongs change by e
 TEMPER = 2.5  # the criterion is approximate, so a rival split's log odds count this much less
-UNSEEN_TAIL = 3.0  # standard errors by which a skewed sample's mean may fall short
+SKEWED = (0.2, 0.6)  # the skewness over which flagged rows on the long side become plausible
+UNSEEN_TAIL = 3.5  # standard errors by which the mean of a skewed sample may then fall short
 TAIL = 1.5  # times the cutoff: flagged rows within it continue the tail that new responses have

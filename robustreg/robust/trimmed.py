@@ -11,8 +11,8 @@ from scipy.linalg import lapack
 from scipy.special import chdtri, ndtri
 
 from robustreg.numerics.arrays import Array, Indices, Mask
-from robustreg.numerics.linalg import with_ones
-from robustreg.numerics.weighted import MAD_TO_SD
+from robustreg.numerics.linalg import row_blocks, with_ones
+from robustreg.numerics.weighted import MAD_TO_SD, evenly
 from robustreg.robust.constants import FAR, SEARCHED_ROWS
 from robustreg.robust.subsets import (
     NULL,
@@ -24,6 +24,7 @@ from robustreg.robust.subsets import (
     whitener,
 )
 
+_SCALED_ROWS = 20_000  # enough for medians and MADs, which only set the working units
 REACH = 1e30  # standardised values are clipped here, so that their squares stay finite
 
 
@@ -42,7 +43,12 @@ def robust_scaling(X: Array, w: Array, overwrite: bool = False) -> tuple[Array, 
 
     A column is not continuous if it has two values, or one value on over half of the weight.
     """
-    centre, spread, continuous = column_spreads(np.ascontiguousarray(X), w, MAD_TO_SD)
+    rows = evenly(len(w), _SCALED_ROWS) if len(w) > 2 * _SCALED_ROWS else slice(None)
+    centre, spread, continuous = found = column_spreads(X[rows].copy(), w[rows], MAD_TO_SD)
+    if len(w) > 2 * _SCALED_ROWS:  # the sample may miss a tied column's few other values
+        for j in np.flatnonzero(continuous == 0):
+            if (X[:, j] != centre[j]).any():
+                found[:, [j]] = column_spreads(X[:, [j]].copy(), w, MAD_TO_SD)
     Z = np.subtract(X, centre, out=X if overwrite else None, order="C")
     Z /= spread
     np.minimum(Z, REACH, out=Z)
@@ -106,19 +112,18 @@ def squared_distances(Z: Array, w: Array) -> Array:
         rest = np.einsum("ij,ij->i", Z, Z) - np.einsum("ij,ij->i", scores, scores)
         Z = robust_scaling(np.column_stack([scores, np.cbrt(rest.clip(1e-6))]), w)[0]
     rows, u = thin(Z, w, Z.shape[1])
-    D = with_ones(Z)
-    ridge = _ridge(D, 0.005 * u.sum() + 0.05 * Z.shape[1])
-    sample = D[rows]
+    sample = with_ones(Z[rows])
+    ridge = _ridge(sample, 0.005 * u.sum() + 0.05 * Z.shape[1])
     scores = robust_scaling(spherical_scores(Z[rows], u, Z.shape[1]), u)[0]
     starts = np.array([np.einsum("ij,ij->i", A, A) for A in (Z[rows], scores)])
-    share = min(0.55, (u.sum() + D.shape[1]) / (2 * u.sum()))
-    objectives = concentrate(sample, u, starts, share, ridge, False, 6)
-    squared = starts[first_least(objectives)]
+    share = min(0.55, (u.sum() + sample.shape[1]) / (2 * u.sum()))
+    squared = starts[first_least(concentrate(sample, u, starts, share, ridge, False, 6))]
     for _ in range(2):
-        kept = u * ~far_rows(squared, u, FAR)
-        T = whitener(sample, kept, 2 * ridge)[1:]
+        T = whitener(sample, u * ~far_rows(squared, u, FAR), 2 * ridge)[1:]
         squared = squared_lengths(sample, T)
-    return squared if u is w else squared_lengths(D, T)
+    if u is w:
+        return squared
+    return np.concatenate([squared_lengths(with_ones(Z[part]), T) for part in row_blocks(Z)])
 
 
 def as_counts(w: Array) -> Array:
