@@ -197,7 +197,7 @@ class ModelAverage:
             evidence = float(np.logaddexp(evidence, rival))
         if self.df >= 2 and rank < c.FEW_SLOPES:
             # Directions with under about 1% of the leading variance stay shrunk.
-            spanned = 1 / (0.99 + 0.01 * noise / noise[0])
+            spanned = 1 / (1 + (0.01 * (noise / noise[0] - 1)) ** 2)
             back = (1 - ((rank - 1) / (c.FEW_SLOPES - 1)) ** 2) * spanned
             slopes += fit.axes @ (back * (z / fit.lengths - slopes @ fit.axes))
             used += back.mean() * (rank - used)

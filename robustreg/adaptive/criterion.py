@@ -199,7 +199,7 @@ class Criterion:
             # the leverage of several rows is no excuse.
             missed = select(errors[inside], u[inside], 0.5) > c.MISSED
             credit = missed * c.FAR_CREDIT * min((total - lost) / c.FEW_ROWS, 1) / self.dependence
-            cost = c.FAR_CHARGE
+            cost = c.FAR_CHARGE + (gap < c.GAP) * c.FEW_ROWS / (total - lost)
             if gap > c.GAP and (missed or u @ (inside & (np.abs(z) > c.WIDE_CUT)) >= 3):
                 cost -= min(log(gap / c.GAP), c.FAR_CREDIT) / self.dependence
             counts, members = np.zeros(2), np.zeros(len(out), dtype=bool)

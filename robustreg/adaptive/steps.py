@@ -87,7 +87,7 @@ def _as_evidence(w: Array, count: int) -> Array:
 
 
 def _studentised(
-    D: Array, u: Array, penalty: Array, floor: Array
+    D: Array, u: Array, penalty: Array, floor: Array | float
 ) -> tuple[Array, Array, float, float]:
     """Each row's t statistic and held-out error, the scale, and its degrees of freedom."""
     errors, _, rss, df = held_out(D, u, whitener(D, u, penalty))
@@ -97,13 +97,13 @@ def _studentised(
 def _judge(layout: Layout, found: Found, noisy: bool) -> tuple[Judged, ModelAverage | None]:
     """Studentise every row against the others, and weigh it, until the weights come to rest.
 
-    Where least squares cannot judge rows, the average over priors does, and is returned too.
+    Where least squares cannot judge rows, the average over priors does. It is returned too, if the
+    last weights are still its own.
     """
     best, criterion, tall = found.best, found.criterion, is_tall(layout)
     D = criterion.D if tall else layout.D / found.ratios[:, None]
-    w, n, average = criterion.w, len(D), None
-    grouped = best.grouped
-    floor = np.maximum(criterion.floor, 0.0 if noisy else layout.floor / found.ratios)
+    w, n, grouped, average = criterion.w, len(D), best.grouped, None
+    floor = criterion.floor if noisy else np.maximum(criterion.floor, layout.floor / found.ratios)
     u, plain = best.kept * ~grouped, free_penalty(layout, D.shape[1])
     # The ridge fit is the sharper judge of what the criterion dropped, unless rows abound.
     dropped = (best.kept == 0) & ~grouped & (n < c.AMPLE_ROWS * D.shape[1])
@@ -113,29 +113,27 @@ def _judge(layout: Layout, found: Found, noisy: bool) -> tuple[Judged, ModelAver
             if dropped.any():
                 ridge = _studentised(D, u, best.penalty, floor)[0]
                 z = np.where(dropped & (np.abs(ridge) > np.abs(z)), ridge, z)
+            if not step and 0 < np.count_nonzero(grouped) < 3:  # too few to accuse as a group
+                grouped = grouped & ((np.abs(z) > c.MISSED) | layout.coded)
         else:
             average = ModelAverage(D, layout.n_free, u, u.sum(), rounding=layout.rounding)
             errors, df = average.held_out(D, u), max(u.sum() - layout.n_free, 1.0)
             scale = sqrt(u @ errors**2 / u.sum())
             z = deleted(errors, np.minimum(u, 1), df * scale**2, df, floor)
         law = fit_law(z, w * ~grouped * noisy, df - 1, criterion.dependence, not found.function)
-        scores = law.scores(z)
-        if grouped.any():
-            size = np.maximum(np.abs(scores), (1 + c.RAMP) * law.cutoff)
-            scores = np.where(grouped, np.copysign(size, scores), scores)
-        robustness = law.robustness(scores) * ~grouped
-        masked = not (tall or step) and law.skew > 0
-        if masked:  # outliers that bend a flexible fit look like a tail
-            robustness *= np.abs(z) < c.CUT * (1 - c.RAMP)
-        waiting = tall and not step and layout.n_levels > 1 and (robustness < u / w).any()
-        if waiting:  # a level's rows accuse each other, so those nearer the centre are judged later
-            robustness = np.where(
-                errors * layout.D[:, -1] < 0, np.maximum(robustness, u / w), robustness
-            )
+        scores = law.scores(z, grouped)
+        robustness, provisional = law.robustness(scores) * ~grouped, False
+        if not step and not tall and law.skew:
+            # Outliers that bend a flexible fit look like a tail, so they are first left out.
+            robustness, provisional = robustness * (np.abs(z) < c.CUT * (1 - c.RAMP)), True
+        if not step and tall and layout.n_levels > 1 and (w * robustness < u).any():
+            # The rows of a small level accuse each other, so those nearer the centre wait a turn.
+            inner, provisional = errors * layout.D[:, -1] < 0, True
+            robustness = np.maximum(robustness, inner * u / w)
         if w @ robustness < w.sum() / 2:  # the majority is what a fit describes
             robustness = np.maximum(robustness, best.kept > 0)
         change, u = np.abs(w * robustness - u).sum(), w * robustness
-        if change < (0.3 if tall else 1) + n / 1000 and not (masked or waiting):
+        if change < (0.3 if tall else 1) + n / 1000 and not provisional:
             break
     judged = Judged(errors, scores, robustness, grouped, law, scale, max(df - 1, 1.0))
     return judged, None if change else average

@@ -6,7 +6,7 @@ from math import erf, exp, log, pi, sqrt
 import numpy as np
 from scipy.special import ndtri
 
-from robustreg.numerics.arrays import Array
+from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.jit import jit
 from robustreg.numerics.weighted import MAD_TO_SD
 from robustreg.robust import constants as c
@@ -30,8 +30,12 @@ class Law:
     stretch: float = 1.0
     skew: float = 0.0
 
-    def scores(self, z: Array) -> Array:
-        return z if self.stretch == 1 else np.where(z * self.side > 0, z / self.stretch, z)
+    def scores(self, z: Array, grouped: Mask) -> Array:
+        """Studentised errors, evened for the long tail. A flagged group's lie beyond the ramp."""
+        scores = z if self.stretch == 1 else np.where(z * self.side > 0, z / self.stretch, z)
+        if not grouped.any():
+            return scores
+        return np.copysign(np.maximum(np.abs(scores), grouped * (1 + c.RAMP) * self.cutoff), scores)
 
     def robustness(self, scores: Array) -> Array:
         """Weights that fall smoothly from 1 to 0, and are a half at the cutoff."""
