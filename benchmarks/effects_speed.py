@@ -39,6 +39,7 @@ def main() -> None:
         data["g"] = [f"g{code}" for code in np.arange(n) % k]
         result = rr.fit(FORMULA, data, "ols")
         for (name, (call, _)), theirs in zip(CALLS.items(), in_r(data), strict=True):
+            call(result)  # a first call loads compiled code
             ours = cpu_seconds(partial(call, result), 0.2)
             times = {"Ours, ms": 1e3 * ours, "emmeans, ms": 1e3 * theirs, "Ratio": theirs / ours}
             rows.append({"Rows": f"{n:,}", "Levels": k, "Call": name, **times})

@@ -10,9 +10,9 @@ from itertools import islice
 import numpy as np
 
 from robustreg.data.coding import Values
-from robustreg.data.predictors import BLOCK_CELLS, Predictor, Predictors, Settings
 from robustreg.inference.analysis import Analysis
 from robustreg.inference.errors import multiplier
+from robustreg.inference.predictors import BLOCK_CELLS, Predictor, Predictors, Settings
 from robustreg.inference.tukey import tukey_multipliers, tukey_pvalues
 from robustreg.numerics.arrays import Array, Indices
 from robustreg.numerics.weighted import scale_about_median

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from robustreg.data.frame import ModelFrame
-from robustreg.data.labels import baselines, longest_series, readable_names, variable_name
+from robustreg.results.labels import baselines, longest_series, readable_names, variable_name
 
 MOST_OF_A_TERM = 20
 MOST_ROWS = 50

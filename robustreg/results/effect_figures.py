@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustreg.data.predictors import Predictor, Predictors
 from robustreg.inference.effects import Margins
+from robustreg.inference.predictors import Predictor, Predictors
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.weighted import evenly
 from robustreg.plots import effects, marks

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustreg.data.predictors import Predictor, Predictors
 from robustreg.estimators.parameters import check_values, one_of
 from robustreg.inference.effects import Margins, Table
 from robustreg.inference.errors import check_level
+from robustreg.inference.predictors import Predictor, Predictors
 from robustreg.numerics.arrays import Array
 from robustreg.report.progress import elapsed
 from robustreg.report.style import Figure

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri, ndtri
 
-from robustreg.data.labels import Series, longest_series, readable_names
-from robustreg.data.predictors import Predictors
 from robustreg.data.smooths import straightened
 from robustreg.fits import Fit, Reduction
 from robustreg.inference.flags import CUTOFF
+from robustreg.inference.predictors import Predictors
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.weighted import evenly, mad, median
 from robustreg.plots import effects, reduction, residuals
@@ -21,6 +20,7 @@ from robustreg.plots.marks import GUIDE, panel_grid, short
 from robustreg.report.style import Figure, plain
 from robustreg.results import effect_figures
 from robustreg.results.estimates import Estimates
+from robustreg.results.labels import Series, longest_series, readable_names
 from robustreg.robust.trimmed import robust_distances, robust_scaling
 
 _TAIL = 0.025  # the share of normal rows beyond a distance's cutoff

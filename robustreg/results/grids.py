@@ -9,8 +9,8 @@ import pandas as pd
 
 from robustreg.data.coding import level_positions
 from robustreg.data.columns import read_numbers
-from robustreg.data.predictors import Predictor, Settings
 from robustreg.inference.effects import Margins
+from robustreg.inference.predictors import Predictor, Settings
 from robustreg.numerics.arrays import Array
 
 MOST_ROWS = 50_000

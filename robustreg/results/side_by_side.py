@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustreg.data.labels import baselines, readable_names, variable_name
 from robustreg.estimators.parameters import BOOLEAN, COUNT, check_values, one_of
 from robustreg.inference.errors import check_level
 from robustreg.report import tables
@@ -20,6 +19,7 @@ from robustreg.report.wording import examples, suggestion
 from robustreg.results.base import BaseResult
 from robustreg.results.coefficients import baseline_note, is_shrunk, listed, long_terms
 from robustreg.results.estimates import Estimates
+from robustreg.results.labels import baselines, readable_names, variable_name
 
 _STARS = {0.05: "*", 0.01: "**", 0.001: "***"}
 _BELOW = {
