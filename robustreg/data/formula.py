@@ -23,7 +23,7 @@ _TOKEN = re.compile(
     |Q\(\s*(?P<mark>["'])(?P<patsy>.*?)(?P=mark)\s*\)
     |(?P<text>"[^"]*"|'[^']*')
     |(?P<number>{NUMBER})(?![\w.]|[ ]+\w)
-    |(?P<name>{_WORD}(?:[ ]+{_WORD})*)
+    |(?P<name>(?:(?:base|stats|splines)::)?{_WORD}(?:[ ]+{_WORD})*)
     |(?P<sign>%in%|%%|%/%|\*\*|[<>=!]=|\S)""",
     re.VERBOSE,
 )
@@ -155,7 +155,7 @@ class _Reader:
                 keywords.append(ast.keyword(_identifier(part[0][0]), value))
             else:
                 arguments.append(value)
-        return _call(re.sub(r"^(np|numpy)\.", "", word), arguments, keywords)
+        return _call(re.sub(r"^(np\.|numpy\.|\w+::)", "", word), arguments, keywords)
 
     def leaf(self, token: re.Match[str], columns: dict[str, str]) -> ast.expr:
         word, kind = token[0], token.lastgroup
@@ -264,7 +264,7 @@ def _operation(left: ast.expr | None, sign: str, right: ast.expr) -> ast.expr:
     if sign in _COMPARISONS:
         return ast.Compare(left, [_COMPARISONS[sign]()], [right])
     if sign == ":":
-        return _call("colon", [left, right])
+        return _call("seq", [left, right])
     return ast.BoolOp(ast.And() if sign == "&" else ast.Or(), [left, right])
 
 

@@ -4,7 +4,7 @@ import ast
 import inspect
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce, wraps
 from typing import Any
@@ -71,7 +71,7 @@ class _Contrasts:
     base: Any = None
 
 
-def _level(name: Any, levels: list[Any]) -> Any:
+def _level(name: Any, levels: Iterable[Any]) -> Any:
     """The level of that name: 2 and "2" are one."""
     return next((level for level in levels if level == name or str(level) == str(name)), name)
 
@@ -128,22 +128,32 @@ def _is_logical(value: Any) -> bool:
 
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Any:
-    test, *branches = map(as_numbers, (test, yes, no))
-    chosen = np.where(test, *branches)
-    chosen = np.where(np.isnan(test), np.nan, chosen.astype(object))
-    if any(np.asarray(branch).dtype.kind == "U" for branch in branches):
-        return chosen
-    numbers = chosen.astype(np.float64)
+    """Numbers, truth values or, if both branches are text, levels."""
+    texts = [pd.api.types.infer_dtype(np.ravel(branch)) == "string" for branch in (yes, no)]
+    if all(texts) and not any(isinstance(branch, pd.Categorical) for branch in (yes, no)):
+        test = as_numbers(test)
+        return np.where(np.isnan(test), None, np.where(test, yes, no))
+    test, *branches = _operands(test, yes, no)
+    numbers = np.where(np.isnan(test), np.nan, np.where(test, *branches))
     if _is_logical(yes) and _is_logical(no):
         return _logical(numbers == 1, np.isnan(numbers))
     return numbers
 
 
-def _counting(first: float, last: float) -> list[float]:
-    """R's `first:last`."""
-    if np.ndim(first) or np.ndim(last) or not abs(last - first) <= 100_000:
-        raise ValueError("':' inside a call counts from one number to another, up to 100,000 steps")
-    return (first + np.copysign(np.arange(abs(last - first) // 1 + 1), last - first)).tolist()
+def _offset(x: Any) -> Array:
+    if np.ndim(x := as_numbers(x)) > 1:
+        raise ValueError("an offset is a single column")
+    return x
+
+
+def _seq(first: float, last: float, by: float | None = None) -> list[float]:
+    """Also R's `first:last`."""
+    by = np.copysign(1, last - first) if by is None else by
+    steps = np.divide(last - first, by)
+    if np.ndim(steps) or not 0 <= steps <= 100_000:
+        raise ValueError("a sequence goes from one number to another, in up to 100,000 steps")
+    values = first + by * np.arange(int(steps + 1e-10) + 1)
+    return values.clip(min(first, last), max(first, last)).tolist()
 
 
 def _summary(statistic: Callable[..., Any]) -> Callable[..., Any]:
@@ -197,11 +207,10 @@ _NUMERIC: dict[str, Callable[..., Any]] = {
     "pmin": np.minimum,
     "pmax": np.maximum,
     "trunc": np.trunc,
-    "colon": _counting,
+    "seq": _seq,
     "clip": lambda x, low, high: np.clip(x, low, high),
     "number": lambda x, decimal=None: x,
     "as_numeric": lambda x: x,
-    "offset": lambda x: x,
 }
 _LEARNING: dict[str, Callable[..., Any]] = {
     "scale": _skipping_gaps(transforms.scale),
@@ -223,6 +232,7 @@ _GENERAL: dict[str, Callable[..., Any]] = {
     "c": lambda *values: [v for part in values for v in np.ravel(np.array(part, dtype=object))],
     "ifelse": _ifelse,
     "where": _ifelse,
+    "offset": _offset,
     "is_na": lambda x: pd.isna(x.values if isinstance(x, Coded) else x),
     "Treatment": lambda reference=None: reference,
     "contr_treatment": lambda n=None, base=1: (
@@ -313,14 +323,17 @@ def _operands(*values: Any) -> list[Any]:
 
 def _spelt_like(column: Any, values: Any) -> Any:
     """Text in a comparison, read as the column's own text was."""
+    if isinstance(values, int | float) and pd.api.types.infer_dtype(column) == "string":
+        values = f"{values:.15g}"
     if not isinstance(values, str | list):
         return np.asarray(values, dtype=object)
     if isinstance(values, list):
         return np.array([_spelt_like(column, value).item() for value in values], dtype=object)
     if column.dtype.kind == "f":
         raise ValueError(f"it compares numbers with the text {values!r}")
-    truth = pd.api.types.infer_dtype(column) == "boolean"
-    return np.array(TRUTHS.get(values.lower(), values) if truth else tidy(values), dtype=object)
+    if pd.api.types.infer_dtype(column) == "boolean":
+        return np.array(TRUTHS.get(values.lower(), values), dtype=object)
+    return np.array(_level(tidy(values), pd.unique(column.ravel())), dtype=object)
 
 
 def _value(node: ast.expr, columns: list[Any], state: State) -> Any:
@@ -382,9 +395,9 @@ def _call(name: str, arguments: list[Any], options: dict[str, Any], learnt: dict
     if name == "s":
         raise ValueError("s() must be a term of its own on the right side")
     if function is None:
-        hint = suggestion(name, [*_NUMERIC, *_LEARNING, *_FACTORS, "ifelse"])
+        hint = suggestion(name, [*_NUMERIC, *_LEARNING, *_FACTORS, *_GENERAL]).replace("_", ".")
         raise ValueError(
-            f"formulas have no function {name!r}.{hint} Add it to the data as a column"
+            f"formulas have no function {name.replace('_', '.')!r}.{hint} Add it to the data as a column"
         )
     if name in _NUMERIC or name in _LEARNING:
         arguments = [as_numbers(argument) for argument in arguments]

@@ -60,7 +60,7 @@ bs({v}, 5, intercept=TRUE); bs({v}, 4, Boundary.knots=c(0, 6)); bs({v}, knots=me
 ns({v}, knots=quantile({v}, c(0.6, 0.8), na.rm=TRUE)); ns(log({v} + 1), 2); bs({v}, 2)"""
 FACTORS = """a; b; f; a; b; f; factor(k); as.factor(k %% 2); C(a, contr.poly(3)); C(a, contr.sum)
 C(a, helmert); C(b, sum); C(a, contr.treatment(3, base=2)); C(factor(k), contr.poly(4))
-C(a, contr.SAS); C(a, 'contr.helmert'); relevel(a, 'q'); relevel(factor(k), ref='2'); I(z > 0)
+C(a, contr.SAS); C(b, 'contr.helmert'); relevel(a, 'q'); relevel(factor(k), ref='2'); I(z > 0)
 factor(b, levels=c('v', 'u')); factor(k, c(3, 2, 1, 0)); I(x > 2 & z < 0.5); I(t > 2 | f); I(!f)
 I(!k %in% c(0, 3)); I(a %in% c('p', 'r')); I(a != 'q'); I('u' == b); I(k %% 2 == 0); is.na(t)
 cut(x, 4); cut(z, 3, right=FALSE); cut(z, c(-Inf, 0, 1, Inf))

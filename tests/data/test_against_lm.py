@@ -34,6 +34,8 @@ def test_formulas_that_a_python_reading_would_get_wrong(gaps):
     sides += ["ns(x, 3):a", "0 + ns(x, 3)", "bs(t, df=7)", "ns(t, 4)", "ns(x, 1)", "bs(x, knots=2)"]
     sides += ["C(factor(k), contr.poly(4))", "cut(x, 4)", "I(x * !f)", "I(k + k %in% 1:2)"]
     sides += [". + offset(z)", "ifelse(f, 0, t)", "I(a %in% 'p')", "I(t > 1 | f)", "0 + scale(t)"]
+    sides += ["I(factor(k) == '2')", "ifelse(t > 3, 'c', ifelse(x > 2, 'b', 'a'))"]
+    sides += ["splines::ns(x, knots=seq(2, 4, by=0.5))"]
     formulas = [f"y ~ {side}" for side in sides]
     data, new = sample(np.random.default_rng(0), gaps)
     answers = zip(formulas, by_lm(formulas, data, new), strict=True)
@@ -58,6 +60,8 @@ def test_splines_and_bands_have_the_coefficients_of_lm(tmp_path):
         ("x:z + x:a", r"'x:a' is ambiguous.*Add '\+ x'"),
         ("a:x + a:b", r"'a:b' is ambiguous.*Add '\+ a'"),
         ("log(x)^2", "write it inside I"),
+        ("x + offset(poly(z, 1))", "single column"),
+        ("ifelse(z > 0, 'up', 1)", "text is not a number"),
         ("1 * x", "has no variable"),
         ("x - offset(z)", "must be added"),
         ("I(1 < x < 2)", "not a valid expression"),
