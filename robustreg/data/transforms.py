@@ -397,7 +397,8 @@ def _call(name: str, arguments: list[Any], options: dict[str, Any], learnt: dict
     if function is None:
         hint = suggestion(name, [*_NUMERIC, *_LEARNING, *_FACTORS, *_GENERAL]).replace("_", ".")
         raise ValueError(
-            f"formulas have no function {name.replace('_', '.')!r}.{hint} Add it to the data as a column"
+            f"formulas have no function {name.replace('_', '.')!r}.{hint} Add it to the data as "
+            "a column"
         )
     if name in _NUMERIC or name in _LEARNING:
         arguments = [as_numbers(argument) for argument in arguments]

@@ -155,7 +155,7 @@ def detect_outliers(
 def _arrays(X: Any, y: Any) -> tuple[ModelData, pd.Index, Indices]:
     """The complete rows, the labels of all rows, and the positions of the complete ones."""
     if isinstance(X, str):
-        frame = model_frame(X, y)
+        frame = model_frame(X, y, most_columns=MAX_COLUMNS)
         if frame.data.needs:
             raise ValueError(
                 "detect_outliers needs an intercept and predictors, with factors as ordinary "

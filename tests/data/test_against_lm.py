@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robustreg as rr
+from robustreg.data.coding import Coding
 from robustreg.data.frame import model_frame
 from tests.data.generated import by_lm, sample, verdict, verdicts
 
@@ -116,3 +117,11 @@ def test_one_huge_value_is_only_an_outlier(frame):
 def test_the_integer_na_of_r_is_missing(frame):
     frame["k"] = np.r_[-(2**31), np.arange(79) % 3].astype(np.int32)
     assert [list(model_frame(f"y ~ {k}", frame).dropped) for k in ("k", "C(k)")] == [[0], [0]]
+
+
+@pytest.mark.parametrize("side", ["x + C(k)", "x:C(k)"])
+def test_too_many_levels_for_detect_outliers_are_refused_before_any_matrix(side, monkeypatch):
+    monkeypatch.delattr(Coding, "matrix")
+    data = {"y": np.ones(50_000), "x": np.arange(50_000), "k": np.arange(50_000) % 4000}
+    with pytest.raises(ValueError, match="at most 1,000 predictors"):
+        rr.detect_outliers(f"y ~ {side}", data)
