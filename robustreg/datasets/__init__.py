@@ -1,4 +1,8 @@
-"""Published data sets. Each call returns a fresh DataFrame."""
+"""Published data sets. Each call returns a fresh DataFrame.
+
+The package's licence does not cover them. Those from R and its packages bestglm, robustbase and
+MASS were distributed there under the GPL.
+"""
 
 from importlib.resources import files
 
