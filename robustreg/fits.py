@@ -148,6 +148,7 @@ class Scores:
     meat: Array = field(default_factory=_EMPTY)
     bias: Array | float = 0.0
     posterior: Array | None = None
+    spreads: Array | float = 1.0  # the residuals' relative SDs, of mean square 1, if levels differ
 
 
 @dataclass(slots=True)

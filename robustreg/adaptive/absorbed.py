@@ -181,6 +181,7 @@ def _scores(data: ModelData, plain: Fit, last: _Round, spread: float) -> Scores:
     scores.residuals = flatness * np.sqrt(scores.weights) * (data.y - plain.mean(data))
     variances = scores.residuals**2 / np.maximum(1 - scores.weights * span.leverages, 1e-4)
     scores.meat = (scores.design.T * (data.frequencies * variances)) @ scores.design
+    scores.spreads = last.spreads / spread
     return scores
 
 

@@ -60,10 +60,16 @@ def _leverages(scores: Scores, levels: Levels | None) -> Array:
     return h + scores.weights * levels.leverages(levels.codes) if levels else h
 
 
+def _pooled(scores: Scores, data: ModelData) -> float:
+    return float(data.frequencies @ scores.residuals**2 / scores.df)
+
+
 def independent(scores: Scores, data: ModelData, classical: bool) -> Covariance:
     """The method's own estimate."""
-    pooled = float(data.frequencies @ scores.residuals**2 / scores.df)
-    return Covariance("classical" if classical else "robust", scores.meat, scores.df, pooled)
+    pooled = _pooled(scores, data)
+    return Covariance(
+        "classical" if classical else "robust", scores.meat, scores.df, pooled * scores.spreads**2
+    )
 
 
 def of_kind(scores: Scores, data: ModelData, fit: Fit, kind: str | None) -> Covariance:
@@ -72,7 +78,7 @@ def of_kind(scores: Scores, data: ModelData, fit: Fit, kind: str | None) -> Cova
     if kind is None and data.groups is None and data.time is None:
         return independent(scores, data, fit.classical)
     if kind == "classical":
-        pooled = cast(float, independent(scores, data, True).variances)
+        pooled = _pooled(scores, data)
         return Covariance(kind, pooled * np.eye(len(scores.meat)), scores.df, pooled)
     if kind in ("HC0", "HC1", "HC2", "HC3"):
         variances = scores.residuals**2

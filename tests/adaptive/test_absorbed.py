@@ -99,6 +99,8 @@ def test_a_noisy_firm_is_not_a_group_of_outliers():
     noisy = data.firm < "f012"
     data["y"] += 6 * noisy * np.random.default_rng(0).normal(size=2400)
     assert rr.fit("y ~ x + z | firm + year", data).flags[noisy].mean() < 0.05
+    shown = rr.fit("y ~ x + z + C(firm, ref='f050') + C(year)", data).bse.filter(like="firm")
+    assert shown[:12].mean() > 2 * shown[12:].mean()
 
 
 def test_everything_that_a_result_offers_works():
