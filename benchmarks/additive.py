@@ -29,7 +29,8 @@ _GAM = """function(X, y, new, how) {
   fit <- try(silent = TRUE, suppressWarnings(switch(how,
     gam = mgcv::gam(model, mgcv::scat(), rows, method = "REML"),
     select = mgcv::gam(model, mgcv::scat(), rows, method = "REML", select = TRUE),
-    bam = mgcv::bam(model, data = rows, discrete = TRUE))))
+    bam = mgcv::bam(model, data = rows, discrete = TRUE),
+    robust = mgcv::bam(model, mgcv::scat(), rows, discrete = TRUE))))
   if (inherits(fit, "try-error")) NaN else if (length(new)) c(predict(fit, data.frame(new))) else 0
 }"""
 

@@ -20,6 +20,9 @@ def smooths():
         fit(), peer()
         row = {"n": n, "p": p, "ours (s)": cpu_seconds(fit), "bam (s)": cpu_seconds(peer)}
         row["ratio"] = row["bam (s)"] / row["ours (s)"]
+        row["with scat()"] = (
+            cpu_seconds(partial(mgcv, X, y, np.empty(0), "robust")) / row["ours (s)"]
+        )
         rows.append(row | {"at least 2": verdict(row["ratio"] >= 2)})
     return pd.DataFrame(rows)
 

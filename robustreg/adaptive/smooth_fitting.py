@@ -25,7 +25,8 @@ from robustreg.numerics.linalg import column_variances, spectrum
 from robustreg.numerics.weighted import MAD_TO_SD
 from robustreg.robust.subsets import select
 
-HUBER, SOFT = 1.345, 2.385  # scales; each has 95% efficiency for normal errors
+HUBER = 1.345  # scales
+RAMP = (1.5, 4.0)  # scales between which a weight of the start falls from 1 to 0
 READMITTED = 3.0  # scales within which a remote row must be predicted
 REMOTE = 2.5  # MADs from a variable's median, beyond which a row must first be predicted
 # The most that a curve's uncertainty adds to the variance of a remote row's error: the larger of
@@ -35,7 +36,7 @@ GAP = 1.5  # a remote value is cut off by being this many times as far out as th
 EXPLAINED = 2 / 3  # the share of the first start's outliers that the second must fit
 CHARGE = 3.0  # for an outlier, in log likelihood
 MOST_READMISSIONS, MOST_ROUNDS = 8, 5
-SETTLED = 0.75  # scales; the rounds end when no error that matters moves by more
+SETTLED = 0.75  # scales (more at a gross error) that a curve may move in the last round
 RANKS = np.linspace(0.02, 0.98, 5)
 PERSISTENT = 0.95  # the largest autocorrelation that is allowed for
 EXACT = 1e-9  # errors below this share of the spread of y are rounding
@@ -101,15 +102,30 @@ class _Additive:
         for block, start, stop in zip(blocks, self.bounds, self.bounds[1:], strict=False):
             own = block.columns
             np.subtract(X[:, own], self.origin[own], out=D[:, free + start : free + stop])
+        self.plain = self._products(near)
         self.shapes = spectra(np.concatenate([np.r_[1.0, block.roughness] for block in blocks]))
         self.variances = np.where(self.shapes[0] > 0.01, self.shapes[0], 0.0)
         self.generous, self.design_effects = self.variances.copy(), np.ones(len(curved))
 
+    def _products(self, w: Array) -> Array:
+        rows = np.flatnonzero(w)
+        scaled = self.D[rows]
+        scaled *= np.sqrt(w[rows])[:, None]
+        return scaled.T @ scaled
+
+    def _gram(self, weights: Array) -> Array:
+        """The weighted cross-products. If most weights are 1, the plain ones are mended."""
+        change = self.w * (weights - ~self.remote)
+        if 2 * np.count_nonzero(change) > len(change):
+            return self._products(self.w * weights)
+        gram = self.plain + self._products(change.clip(0)) - self._products((-change).clip(0))
+        gram[-1] = gram[:, -1] = (self.w * weights * self.D[:, -1]) @ self.D  # y may be wild
+        return gram
+
     def weigh(self, weights: Array, count: float, passes: int = 1) -> None:
         """Adapt the smoothness to these weights of the rows, `count` of which are trusted."""
         self.weights, free = weights, self.free
-        scaled = self.D * np.sqrt(self.w * weights)[:, None]
-        self.gram = gram = scaled.T @ scaled
+        self.gram = gram = self._gram(weights)
         gram[range(free), range(free)] += 1e-12 * gram[0, 0]  # rejected rows may leave one open
         along = _inverse_root(gram[:free, :free]).T @ gram[:free, free:]
         rest = gram[free:, free:] - along.T @ along
@@ -122,10 +138,10 @@ class _Additive:
 
     def solve(self, variances: Array) -> tuple[Array, Array]:
         """The coefficients, and a triangular root of their posterior covariance over the noise."""
-        used = np.r_[: self.free, self.free + np.flatnonzero(variances)]
-        penalty = np.r_[np.zeros(self.free), 1 / variances[variances > 0]]
+        variances = np.concatenate([np.full(self.free, np.inf), variances])
+        used = np.flatnonzero(variances)
         root = np.zeros((len(self.gram) - 1, len(used)))
-        root[used] = _inverse_root(self.gram[np.ix_(used, used)] + np.diag(penalty))
+        root[used] = _inverse_root(self.gram[np.ix_(used, used)] + np.diag(1 / variances[used]))
         return root @ (self.gram[-1, :-1] @ root), root
 
     def residuals(self, theta: Array) -> Array:
@@ -212,7 +228,7 @@ def _descend(model: _Additive, inside: Mask, weights: Array) -> Array:
         if step and not w @ back:
             break
         inside = inside | back
-        model.weigh(inside * (1 + (sizes / SOFT) ** 2) ** -2.0, float(w @ inside))
+        model.weigh(inside * np.interp(sizes, RAMP, [1, 0]), float(w @ inside))
     return errors
 
 
@@ -396,15 +412,16 @@ def fit_smooths(data: ModelData, shrink: bool = True, screen: bool = True) -> Fi
         errors = model.errors()
     independent = data.groups is None and data.time is None
     for rounds in range(1, MOST_ROUNDS + 1):
+        before = model.solve(model.variances)[0]
         noise = _Noise(data, model, errors, screen)
         # A curve that has followed shared errors hides them, so the first round assumes the worst.
         model.design_effects = _design_effects(model, noise, data, PERSISTENT * (rounds == 1))
         model.weigh(noise.weights, noise.count, passes=2)
-        previous, errors = errors, model.errors(noise.precision)
-        scale = max(noise.scale / model.unit, EXACT)
-        moved = np.abs(np.arcsinh(errors / scale / 3) - np.arcsinh(previous / scale / 3)) * 3
-        if moved[w > 0].max() < SETTLED and (rounds > 2 or independent):
+        moved = model.D[:, :-1] @ (model.solve(model.variances)[0] - before)
+        slack = SETTLED * np.maximum(np.abs(errors) / 3, max(noise.scale / model.unit, EXACT))
+        if (np.abs(moved) < slack)[w > 0].all() and (rounds > 2 or independent):
             break
+        errors = model.errors(noise.precision)
     theta, root = model.solve(model.variances if shrink else model.generous)
     shares = np.einsum("ij,ij->i", model.gram[:-1, :-1] @ root, root)  # of each coefficient
     fit = model.as_fit(theta, noise.shift)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline
 from scipy.linalg import eigh
+from scipy.sparse import csr_array
 
 from robustreg.data.formula import Variable
 from robustreg.numerics.arrays import Array
@@ -69,20 +70,19 @@ def _penalty(knots: Array, second: Array) -> Array:
     return (means.T * weights) @ means + (changes.T * weights) @ changes / 12
 
 
-def _evaluated(knots: Array, table: Array, x: Array) -> Array:
-    """Cubic splines at x. `table` holds their values at the knots, then their second derivatives.
-
-    Beyond the knots they go on as straight lines.
-    """
-    n, k, inside = len(x), len(knots), x.clip(knots[0], knots[-1])
-    left = np.minimum(knots.searchsorted(inside, side="right") - 1, k - 2)
-    length = knots[left + 1] - knots[left]
-    within, along = (inside - knots[left]) / length, (x - knots[left]) / length
-    parts, at = np.zeros(n * 2 * k), 2 * k * np.arange(n) + left
+def _interpolation(knots: Array, x: Array) -> csr_array:
+    """The matrix that takes a cubic spline's values at the knots, followed by its second
+    derivatives there, to its values at x. Beyond the knots it goes on as a straight line."""
+    n, k = len(x), len(knots)
+    left = knots[1:-1].searchsorted(x)
+    length = np.diff(knots)[left]
+    along = (x - knots[left]) / length
+    within, entries = along.clip(0, 1), np.empty((n, 4))
     for side, (a, b) in enumerate([(1 - within, 1 - along), (within, along)]):
-        parts[at + side] = b
-        parts[at + side + k] = (a**3 - a + (b - a) * (3 * a * a - 1)) * length**2 / 6
-    return parts.reshape(n, 2 * k) @ table
+        entries[:, side] = b
+        entries[:, side + 2] = (a * a * (3 * b - 2 * a) - b) * (length * length / 6)
+    places = left[:, None] + np.array([0, 1, k, k + 1])
+    return csr_array((entries.ravel(), places.ravel(), np.arange(0, 4 * n + 1, 4)), (n, 2 * k))
 
 
 class Spline:
@@ -99,23 +99,25 @@ class Spline:
         self.capped = len(knots) < len(values)
         second = CubicSpline(knots, np.eye(len(knots)))(knots, 2)
         cardinal = np.vstack([np.eye(len(knots)), second])
-        columns = _evaluated(knots, cardinal, values[:: len(values) // 500 + 1])
+        columns = _interpolation(knots, values[:: len(values) // 500 + 1]) @ cardinal
         gram = columns.T @ columns / len(columns) + 1e-6 * np.eye(len(knots))
         curves = eigh(_penalty(knots, second), gram, check_finite=False)[1]
         self.roughness = ((np.arange(1, len(knots) - 1) + 0.5) / 1.5) ** 4
         curves = curves[:, 2:] * np.where(curves[0, 2:] < 0, -1, 1)
-        self.table = cardinal @ np.column_stack([knots / values.std(), curves])
         self.slope = 1 / values.std()
-        tame = frequencies * (np.abs(x - self.origin) <= (0.5 + _WILD) * self.unit)
-        self.means: Array | float = 0.0
-        self.means = tame @ self(x) / tame.sum()
+        self.table = cardinal @ np.column_stack([knots * self.slope, curves])
+        z = (x - self.origin) / self.unit
+        tame = np.abs(z) <= 0.5 + _WILD
+        shares = frequencies[tame] / frequencies[tame].sum()
+        means = shares @ _interpolation(knots, z[tame]) @ self.table
+        self.table[: len(knots)] -= means
+        self.centre = means[0]
 
     def __call__(self, x: Array) -> Array:
         """The columns, centred over the training rows. Only the line follows a wild value."""
         z = (x - self.origin) / self.unit
-        columns = _evaluated(self.knots, self.table, z.clip(-2 * _WILD, 2 * _WILD))
-        columns[:, 0] = z * self.slope
-        columns -= self.means
+        columns = _interpolation(self.knots, z.clip(-2 * _WILD, 2 * _WILD)) @ self.table
+        columns[:, 0] = z * self.slope - self.centre
         return columns
 
 
