@@ -6,7 +6,7 @@ Start with :func:`fit`. Every name loads on first use, so importing the package 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "estimators.adaptive": ["AdaptiveRegressor"],

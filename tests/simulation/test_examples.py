@@ -14,7 +14,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
     ("script", "printed", "written"),
     [
         ("tahir_ilyas", "PCRSVR has a lower MSE", "tahir-ilyas-output/unscaled/pmse_p5_rho0.8.png"),
-        ("demo", "TOTEMP: methods compared", "demo-output/pmse_p5_rho0.8.png"),
+        ("demo", "repairs 12 of the 12 bad cells, and 0 others", "demo-output/pmse_p5_rho0.8.png"),
         ("gupta_gupta", "Critical difference", "ranks_noise_0.1.png"),
         ("own_estimator", "theil_sen", "coverage.png"),
         ("paper", "The pollution data", "paper/tables.tex"),
