@@ -121,6 +121,10 @@ class Composed(Regressor):
         """By default, the most rows to tune on and the rows beyond which one fold is enough."""
         return 20_000, 500_000 // p
 
+    def _extrapolates(self, choices: Choices) -> bool:
+        """Whether settings differ so much far from the data that outliers there could decide."""
+        return False
+
     def _scores(self, residuals: Array, w: Array, loss: Loss) -> Array:
         """The score of each setting, from its row of held-out residuals."""
         return tuning.scores(residuals, w, loss.level)
@@ -269,6 +273,8 @@ class _Plan:
             held_out = tuning.held_out_residuals(predict, data, cv, self.model.n_jobs, patience)
         if held_out is None:  # all rows are the same, and so are all fits
             return np.zeros(size), 0
+        if self.model._extrapolates(choices):
+            held_out = tuning.capped(*held_out), held_out[1]
         score = self.model._scores(*held_out, loss)
         return score, tuning.choose(score, *held_out)
 

@@ -175,6 +175,9 @@ class KernelFeatures(Composed):
         space = space or dense_space(kernel, X)
         return space, loss.solve(space, y, w)
 
+    def _extrapolates(self, choices: Choices) -> bool:
+        return RELEVANCE in choices.get("gamma", ())  # a plain kernel falls back to the mean
+
     def _left_out(self, loss: Loss, X: Array, y: Array, w: Array, choices: Choices) -> list[Array]:
         """A relevance is learnt from y, so each third of the rows is judged under the others'."""
         if RELEVANCE not in choices.get("gamma", ()):

@@ -14,6 +14,7 @@ from robustreg.parallel import run_tasks
 from robustreg.report.progress import track
 
 FOLDS = 5
+_CAP = 5.0
 _TIE = 1e-5  # scores this close, relatively, are equal, and the earlier setting wins
 
 # (X, y, w, new X) -> one row of predictions per setting; NaN where a setting cannot be fitted.
@@ -38,6 +39,12 @@ def scores(residuals: Array, w: Array, level: float) -> Array:
     else:
         total = absolute
     return np.nan_to_num(total, nan=np.inf, posinf=np.inf)
+
+
+def capped(residuals: Array, w: Array) -> Array:
+    """The residuals, cut at `_CAP` MADs of the row with the least absolute error, if not 0."""
+    limit = _CAP * mad(residuals[(np.abs(residuals) @ w).argmin()], w)
+    return residuals.clip(-limit, limit) if limit else residuals
 
 
 def choose(score: Array, residuals: Array, w: Array) -> int:
