@@ -72,8 +72,11 @@ class Predictors:
             for variable in term:
                 self._terms[variable].append(label)
         uses: dict[str, list[Variable]] = defaultdict(list)
+        # A variable that bridges gaps, as ifelse(is.na(x), 0, x) does, stands for itself.
+        gappy = {name for name, values in frame.sources.items() if pd.isna(values).any()}
+        bridges = [v for v in frame.states if not gappy.isdisjoint(v.columns)]
         for variable in frame.states:
-            for name in variable.columns:
+            for name in () if variable in bridges else variable.columns:
                 uses[name].append(variable)
         notes = set(frame.notes)
         self.named = {
@@ -82,8 +85,11 @@ class Predictors:
             )
             for name, variables in uses.items()
         }
+        for v in bridges:
+            if v not in self.factors and frame.values[v].ndim == 1:
+                self.named[v.label] = Predictor(v.label, frame.values[v], (v,), False)
         for v in filter(self.factors.__contains__, frame.states):
-            if not all(self.named[name].is_factor for name in v.columns):
+            if v in bridges or not all(self.named[name].is_factor for name in v.columns):
                 made = Predictor(v.label, frame.values[v].values, (v,), False)
                 self.named.setdefault(v.label, made)
 
@@ -105,7 +111,8 @@ class Predictors:
         for variable in self.frame.states:
             if variable.label.replace(" ", "") == names.replace(" ", ""):
                 own = [variable.label] if variable.label in self.named else variable.columns
-                return [self.named[name] for name in own]
+                if self.named.keys() >= set(own):
+                    return [self.named[name] for name in own]
         if ":" in names:
             return self.find(names.split(":"))
         known = list(self.named)
@@ -148,7 +155,8 @@ class Predictors:
             changed[v] = evaluate(v, inputs, self.frame.states[v])
         for p, values in settings.items():
             if not p.is_column:
-                changed[p.variables[0]] = replace(self.frame.values[p.variables[0]], values=values)
+                (v,) = p.variables
+                changed[v] = replace(self.frame.values[v], values=values) if p.is_factor else values
         return changed
 
     @cached_property

@@ -39,7 +39,9 @@ for (formula in readLines("formulas.txt")) {
       gaps <- rowSums(is.na(rows)) > 0  # predict overlooks a gap in an aliased column
       replace(predict(fit, new, rankdeficient = "NA"), gaps, NA)
     }, error = function(e) NULL)
-    c(kappa(qr.R(fit$qr)[1:fit$rank, 1:fit$rank, drop = FALSE]), fitted(fit), ahead)
+    X <- model.matrix(fit)
+    s <- svd(scale(X, FALSE, pmax(sqrt(colSums(X^2)), 1e-300)))$d
+    c(s[1] / min(s[s > 1e-13 * s[1]]), fitted(fit), ahead)
   }), error = function(e) NULL)
   texts <- ifelse(is.finite(numbers), sprintf("%.17g", numbers), "NaN")
   cat("[", paste(texts, collapse = ","), "]\\n")
@@ -121,7 +123,7 @@ def sample(rng, gaps):
 
 
 def by_lm(formulas, data, new):
-    """For each formula, the condition number, fitted values and predictions; or nothing."""
+    """For each, the condition number (exact aliases aside), fitted values and predictions."""
     with tempfile.TemporaryDirectory() as folder:
         for name, rows in (("data.csv", data), ("new.csv", new)):
             rows.assign(f=np.where(rows.f, "TRUE", "FALSE")).to_csv(Path(folder, name), index=False)
@@ -137,7 +139,7 @@ def verdict(text, data, new, expected):
         result = rr.fit(text, data, "ols")
     except ValueError as error:
         return f"refused: {error}" if len(expected) else "not comparable"
-    # Near lm's tolerance for aliasing, rounding decides which columns it drops.
+    # lm drops a column that is aliased to within 1e-7, where we still fit it.
     if not len(expected) or not expected[0] < 1e6:
         return "not comparable"
 

@@ -93,6 +93,9 @@ def test_the_default_fit_keeps_rows_whose_gap_the_formula_bridges(frame, missing
     plain = rr.fit("y ~ z + a + worked", frame, missing=missing)
     assert_allclose(bridged.params, plain.params)
     assert_allclose(bridged.predict(frame), plain.predict(frame))
+    assert_allclose(bridged.slopes().table["estimate"], plain.slopes().table["estimate"])
+    curve = bridged.effects("ifelse(is.na(hours), 0, hours)").table
+    assert_allclose(curve, plain.effects("worked").table)
     assert_allclose(bridged.refit(drop=[0]).params, plain.refit(drop=[0]).params)
 
 
