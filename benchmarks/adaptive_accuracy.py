@@ -4,14 +4,13 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import LassoLarsCV, RidgeCV
 
 import robustreg as rr
 from benchmarks.adaptive_grid import (
     CONTAMINATIONS,
     FRESH,
     SLOPES,
-    TUNED,
     draws,
     geometric_mean,
     lmrob,
@@ -27,20 +26,20 @@ def squared_errors(draw, coef, intercept):
     return np.r_[intercept - draw.intercept, coef - draw.coef] ** 2
 
 
-def cell_errors(samples, peer, fit_peer):
+def cell_errors(samples, peers):
     """For each cell, the peers' MSE over the adaptive estimator's, the intercept included."""
     rows = []
     for labels, draw, _ in samples:
         models = {"adaptive": rr.AdaptiveRegressor()}
         models["PFCRSVR"] = tahir_ilyas_methods(labels["p"])["pfcrsvr"]
-        errors = {peer: squared_errors(draw, *fit_peer(draw))}
+        errors = {peer: squared_errors(draw, *fit(draw)) for peer, fit in peers.items()}
         for name, model in models.items():
             model.fit(draw.X, draw.y)
             errors[name] = squared_errors(draw, model.coef_, model.intercept_)
         row = labels | {name: values.mean() for name, values in errors.items()}
         rows.append(row | {f"{name} intercept": values[0] for name, values in errors.items()})
     cells = pd.DataFrame(rows).groupby(list(labels), sort=False).mean().reset_index()
-    for name, part in product((peer, "PFCRSVR"), ("", " intercept")):
+    for name, part in product((*peers, "PFCRSVR"), ("", " intercept")):
         cells[name + part] /= cells["adaptive" + part]
     return cells
 
@@ -50,10 +49,18 @@ def fit_lmrob(draw):
     return fit.coef, fit.intercept
 
 
-def fit_told_ridge(draw):
-    good = ~draw.outliers
-    model = RidgeCV(np.logspace(-2, 4, 25)).fit(draw.X[good], draw.y[good])
-    return model.coef_, model.intercept_
+def told(model):
+    """A peer that is fitted to the good rows alone."""
+
+    def fit(draw):
+        model.fit(draw.X[~draw.outliers], draw.y[~draw.outliers])
+        return model.coef_, model.intercept_
+
+    return fit
+
+
+PEERS = {"lmrob": fit_lmrob, "ridge": told(RidgeCV(np.logspace(-2, 4, 25)))}
+PEERS["lasso"] = told(LassoLarsCV())
 
 
 def by_group(cells, peer):
@@ -61,18 +68,19 @@ def by_group(cells, peer):
     return table.reindex(index=[s for s in SLOPES if s in table.index], columns=CONTAMINATIONS)
 
 
-def targets(cells, original):
+def targets(cells):
+    rest = cells[cells.slopes != "top"]
     measures = {
         "lmrob, all cells": (geometric_mean(cells.lmrob), 5),
-        "lmrob, without the top eigenvector": (
-            geometric_mean(cells.lmrob[cells.slopes != "top"]),
-            2,
-        ),
+        "lmrob, without the top eigenvector": (geometric_mean(rest.lmrob), 2),
         "lmrob, worst group": (by_group(cells, "lmrob").min().min(), 0.8),
         "PFCRSVR, all cells": (geometric_mean(cells.PFCRSVR), 3),
         "lmrob, intercept alone": (geometric_mean(cells["lmrob intercept"]), None),
         "lmrob, worst single cell": (cells.lmrob.min(), None),
-        "lmrob, the 64 cells tuned on": (geometric_mean(original.lmrob), None),
+        "RidgeCV, told the outliers": (geometric_mean(cells.ridge), None),
+        "RidgeCV, told, without the top eigenvector": (geometric_mean(rest.ridge), None),
+        "LassoLarsCV, told the outliers": (geometric_mean(cells.lasso), None),
+        "LassoLarsCV, told, without the top eigenvector": (geometric_mean(rest.lasso), None),
     }
     return pd.DataFrame(
         {"peer": name, "its MSE / adaptive's": ratio}
@@ -89,6 +97,8 @@ def by_factor(cells):
             "lmrob": geometric_mean(cells.lmrob[cells[factor] == value]),
             "lmrob, without top": geometric_mean(cells.lmrob[rest & (cells[factor] == value)]),
             "lmrob, intercept": geometric_mean(cells["lmrob intercept"][cells[factor] == value]),
+            "ridge, told": geometric_mean(cells.ridge[cells[factor] == value]),
+            "lasso, told": geometric_mean(cells.lasso[cells[factor] == value]),
             "PFCRSVR": geometric_mean(cells.PFCRSVR[cells[factor] == value]),
         }
         for factor in ("p", "covariance", "errors", "slopes")
@@ -97,20 +107,15 @@ def by_factor(cells):
 
 
 def wide():
-    cells = cell_errors(wide_draws(6, SEED), "ridge", fit_told_ridge)
+    cells = cell_errors(wide_draws(6, SEED), {"ridge": PEERS["ridge"]})
     peers = {"RidgeCV, told the outliers": "ridge", "PFCRSVR": "PFCRSVR"}
     tables = {name: by_group(cells, peer) for name, peer in peers.items()}
     return pd.concat(tables, names=["peer"]).reset_index()
 
 
 if __name__ == "__main__":
-    cells = cell_errors(draws(FRESH, 10, SEED), "lmrob", fit_lmrob)
-    narrow = (
-        sample
-        for sample in draws(TUNED, 10, SEED, widened=False)
-        if "SD" not in sample[0]["outliers"]
-    )
-    publish("adaptive-accuracy", targets(cells, cell_errors(narrow, "lmrob", fit_lmrob)))
+    cells = cell_errors(draws(FRESH, 10, SEED), PEERS)
+    publish("adaptive-accuracy", targets(cells))
     publish("adaptive-accuracy-groups", by_group(cells, "lmrob").reset_index())
     publish("adaptive-accuracy-factors", by_factor(cells))
     publish("adaptive-accuracy-wide", wide())

@@ -13,6 +13,8 @@ from robustreg.simulation.designs.linear import draw_collinear
 TUNED = [(50, 5, 0.9), (100, 15, 0.9), (100, 15, 0.99), (300, 25, 0.8)]
 FRESH = [(60, 6, 0.9), (120, 12, 0.95), (130, 18, 0.99), (250, 22, 0.8)]
 WIDE = [(45, 70, 0.9), (70, 200, 0.8)]
+# (n, p, active columns). The constants were chosen on other sizes.
+SPARSE_FRESH = [(100, 30, 4), (120, 35, 35), (110, 160, 12), (180, 100, 20), (250, 400, 30)]
 SLOPES = ["top", "random", "sparse", "last"]
 COVARIANCES = ["equicorrelated", "ar1", "factor"]
 ERROR_SDS = {"normal": 1.0, "t3": 3**0.5, "lognormal": 2.161, "heteroscedastic": np.exp(0.25)}
@@ -77,6 +79,15 @@ def draw_sparse(rng, n, p, active, outliers, slopes):
         X[bad] += 2.5 * rng.standard_normal((bad.sum(), p))
         y[bad] = -X[bad] @ coef
     return Draw(X, y, coef, 0.0, outliers=bad)
+
+
+def sparse_draws(sizes, count, seed, slopes):
+    """The labels of each cell, and its `count` draws."""
+    for (i, size), (j, kind) in product(
+        enumerate(sizes), enumerate(("clean", "shifted", "scattered"))
+    ):
+        rngs = (np.random.default_rng([seed, i, j, k]) for k in range(count))
+        yield (*size, kind), [draw_sparse(rng, *size, kind, slopes) for rng in rngs]
 
 
 def excess_error(draw, coefficients):

@@ -38,7 +38,6 @@ FROM_R = {
     "judges": "RTEN ~ ., USJudgeRatings",
     "rock": "perm ~ ., rock",
     "ChickWeight": "weight ~ Time * Diet, ChickWeight",
-    # The estimator's rules were developed with the sets above in view, but not with these.
     "cats": "Hwt ~ ., MASS::cats",
     "Rubber": "loss ~ ., MASS::Rubber",
     "road": "deaths ~ ., MASS::road",
@@ -47,6 +46,25 @@ FROM_R = {
     "states": "Murder ~ ., as.data.frame(state.x77)",
     "arrests": "Murder ~ ., USArrests",
     "freeny": "y ~ ., freeny",
+}
+# The estimator's rules were developed with the sets above in view, but not with these.
+UNSEEN = {
+    "fat": "brozek ~ . - siri - density - free, faraway::fat",
+    "prostate": "lpsa ~ ., faraway::prostate",
+    "sat": "total ~ expend + ratio + salary + takers, faraway::sat",
+    "seatpos": "hipcenter ~ ., faraway::seatpos",
+    "cheddar": "taste ~ ., faraway::cheddar",
+    "gala": "Species ~ . - Endemics, faraway::gala",
+    "chredlin": "involact ~ ., faraway::chredlin",
+    "ozone": "O3 ~ ., faraway::ozone",
+    "uswages": "log(wage) ~ educ + exper + race + smsa + pt, faraway::uswages",
+    "divusa": "divorce ~ ., faraway::divusa",
+    "Highway": "rate ~ ., carData::Highway1",
+    "Anscombe": "education ~ ., carData::Anscombe",
+    "Ericksen": "undercount ~ ., carData::Ericksen",
+    "Duncan": "prestige ~ ., carData::Duncan",
+    "Carseats": "Sales ~ ., ISLR::Carseats",
+    "UScereal": "calories ~ . - mfr - vitamins, MASS::UScereal",
 }
 
 
@@ -91,18 +109,18 @@ def mm(X, y, new):
     return new @ fit.coef + fit.intercept
 
 
-def mae(method, X, y, shift=0.0, seed=2027):
+def mae(method, X, y, shift=0.0, seed=2027, repeats=3):
     """Error on clean test rows, after 15% of the training responses rise by `shift` SDs of y."""
     rng, errors = np.random.default_rng(seed), []
-    for train, test in RepeatedKFold(n_splits=10, n_repeats=3, random_state=seed).split(X):
+    for train, test in RepeatedKFold(n_splits=10, n_repeats=repeats, random_state=seed).split(X):
         response = add_noise(y[train], 0.15, "outliers", shift, rng)
         errors.append(y[test] - method(X[train], response, X[test]))
     return np.abs(np.concatenate(errors)).mean()
 
 
-def against_ridge():
+def against_ridge(sets):
     rows = []
-    for name, X, y in data_sets():
+    for name, X, y in sets:
         n, p = X.shape
         errors = {
             "clean": mae(adaptive, X, y),
@@ -113,19 +131,22 @@ def against_ridge():
         }
         peer = mae(ridge, X, y)
         rows.append({"data": f"{name} ({n} x {p})"} | {k: v / peer for k, v in errors.items()})
-    table = pd.DataFrame(rows)
-    means = {key: geometric_mean(table[key].dropna()) for key in errors}
-    table.loc[len(table)] = {"data": "geometric mean", **means}
-    targets = {"clean": 1.02, "15% + 10 SD": 1.10, "15% + 3 SD": 1.10}
-    summary = [
-        {"training responses": key, "MAE / RidgeCV's on clean data": means[key]}
-        | {"target": f"<= {target:.2f}", "verdict": verdict(means[key] <= target)}
-        for key, target in targets.items()
-    ]
-    return pd.DataFrame(summary), table
+    return pd.DataFrame(rows).set_index("data")
+
+
+def targets(tables):
+    rows = []
+    for sets, table in tables.items():
+        for key, target in {"clean": 1.02, "15% + 10 SD": 1.10, "15% + 3 SD": 1.10}.items():
+            ratio, peer = geometric_mean(table[key]), f"lmrob, {key.removeprefix('15% + ')}"
+            row = {"sets": f"{len(table)} {sets}", "training responses": key, "MAE ratio": ratio}
+            row["lmrob's"] = geometric_mean(table[peer].dropna()) if peer in table else np.nan
+            rows.append(row | {"target": f"<= {target:.2f}", "verdict": verdict(ratio <= target)})
+    return pd.DataFrame(rows)
 
 
 if __name__ == "__main__":
-    summary, table = against_ridge()
-    publish("adaptive-real", summary)
-    publish("adaptive-real-sets", table)
+    unseen = ((name, *from_r(model)) for name, model in UNSEEN.items())
+    tables = {"unseen": against_ridge(unseen), "in view": against_ridge(data_sets())}
+    publish("adaptive-real", targets(tables))
+    publish("adaptive-real-sets", pd.concat(tables.values()).reset_index())

@@ -4,9 +4,11 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from rpy2 import robjects
+from rpy2.robjects import numpy2ri
 
 import robustreg as rr
-from benchmarks.adaptive_grid import lmrob
+from benchmarks.adaptive_grid import SPARSE_FRESH, draw_sparse, lmrob
 from benchmarks.harness import cpu_seconds, peak_bytes, publish, verdict
 from robustreg.simulation.designs.linear import draw_collinear
 
@@ -36,6 +38,24 @@ def against_lmrob():
     return pd.DataFrame(rows)
 
 
+SPARSE_LTS = """function(X, y) system.time(robustHD::sparseLTS(
+  X, as.vector(y), lambda = c(0.2, 0.1, 0.05, 0.02), mode = "fraction", ncores = 1
+))[["user.self"]]"""
+
+
+def against_sparse_lts():
+    rows = []
+    for n, p, active in SPARSE_FRESH[::2][:2]:
+        draw = draw_sparse(np.random.default_rng(7), n, p, active, "scattered", "normal")
+        ours = cpu_seconds(partial(rr.AdaptiveRegressor().fit, draw.X, draw.y), 0.2)
+        with (robjects.default_converter + numpy2ri.converter).context():
+            robjects.r("loadNamespace('robustHD'); NULL")
+            (theirs,) = robjects.r(SPARSE_LTS)(draw.X, draw.y)
+        row = {"n": n, "p": p, "adaptive ms": 1e3 * ours, "sparseLTS ms": 1e3 * theirs}
+        rows.append(row | {"speed-up": theirs / ours, "at least 100": verdict(theirs > 100 * ours)})
+    return pd.DataFrame(rows)
+
+
 def growth():
     rows = []
     long = [(10_000, 20), (100_000, 20), (1_000_000, 20), (500_000, 5), (500_000, 50)]
@@ -44,10 +64,12 @@ def growth():
         fit = partial(rr.AdaptiveRegressor().fit, X, y)
         seconds, peak = cpu_seconds(fit, 0.1), peak_bytes(fit)
         row = {"n": n, "p": p, "seconds": seconds, "peak MB": peak / 1e6}
+        row["time / lstsq's"] = seconds / cpu_seconds(partial(np.linalg.lstsq, X, y), 0.1)
         rows.append(row | {"peak / X": peak / X.nbytes})
     return pd.DataFrame(rows)
 
 
 if __name__ == "__main__":
     publish("adaptive-speed", against_lmrob())
+    publish("adaptive-speed-sparse", against_sparse_lts())
     publish("adaptive-growth", growth())
