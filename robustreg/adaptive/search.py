@@ -1,7 +1,7 @@
 """The search for the rows that belong. Starts and suspects only propose; the criterion decides."""
 
 from dataclasses import dataclass, replace
-from math import log
+from math import ceil, log
 
 import numpy as np
 
@@ -212,22 +212,23 @@ def _judge_again(layout: Layout, criterion: Criterion) -> Split:
 
     Whether they fit at a plausible price depends on the prior, and ridge is only one.
     """
+    best = criterion.best()
     if not criterion.far or np.count_nonzero(far := criterion.far[-1][0]) < 3:
-        return criterion.best()
-    sides = {}
+        return best
+    rivals: dict[int, Split] = {}  # the best that keep none, some and most of the far rows
     for split in sorted(criterion.found.values(), key=lambda split: -split.cost):
-        sides[bool(split.kept @ far < criterion.w @ far / 2)] = split
-    if len(sides) < 2 or abs(sides[True].cost - sides[False].cost) > c.CLOSE:
-        return criterion.best()
-    without = sides[True]
-    missed = np.abs(criterion.D[far] @ np.append(-without.theta, 1.0))
-    if np.median(missed) < c.MISSED * without.scale:
-        return criterion.best()
+        if split.cost < best.cost + c.CLOSE:
+            rivals[ceil(2 * (split.kept @ far) / (criterion.w @ far) - 1e-9)] = split
+    if len(rivals) < 2:
+        return best
+    fewest = rivals[min(rivals)]
+    if np.median(np.abs(criterion.D[far] @ np.append(-fewest.theta, 1))) < c.MISSED * fewest.scale:
+        return best
     D = layout.D * criterion.unit[:, None]
-    for split in sides.values():
+    for split in rivals.values():
         average = ModelAverage(D, layout.n_free, split.kept, split.kept.sum())
         split.cost += average.cost - split.marginal
-    criterion.found = {bytes(side): split for side, split in enumerate(sides.values())}
+    criterion.found = {(split.kept > 0).tobytes(): split for split in rivals.values()}
     return criterion.best()
 
 

@@ -107,7 +107,7 @@ def _judge(layout: Layout, found: Found, noisy: bool) -> tuple[Judged, ModelAver
     u, plain = best.kept * ~grouped, free_penalty(layout, D.shape[1])
     # The ridge fit is the sharper judge of what the criterion dropped, unless rows abound.
     dropped = (best.kept == 0) & ~grouped & (n < c.AMPLE_ROWS * D.shape[1])
-    for step in range(5):
+    for step in range(6):
         if tall:
             z, errors, scale, df = _studentised(D, u, plain, floor)
             if dropped.any():
@@ -123,9 +123,10 @@ def _judge(layout: Layout, found: Found, noisy: bool) -> tuple[Judged, ModelAver
         law = fit_law(z, w * ~grouped * noisy, df - 1, criterion.dependence, not found.function)
         scores = law.scores(z, grouped)
         robustness, provisional = law.robustness(scores) * ~grouped, False
-        if not step and not tall and law.skew:
-            # Outliers that bend a flexible fit look like a tail, so they are first left out.
-            robustness, provisional = robustness * (np.abs(z) < c.CUT * (1 - c.RAMP)), True
+        if step < 2 and not tall and (law.skew or np.count_nonzero(best.kept == 0) > 2):
+            # One outlier left in can hide a sparse truth, so the worse side is first cut deep.
+            side = np.sign(w @ z.clip(-c.WIDE_CUT, c.WIDE_CUT) ** 3)
+            robustness, provisional = robustness * (side * z < c.DEEP_CUT), True
         if not step and tall and layout.n_levels > 1 and (w * robustness < u).any():
             # The rows of a small level accuse each other, so those nearer the centre wait a turn.
             inner, provisional = errors * layout.D[:, -1] < 0, True

@@ -15,6 +15,7 @@ ROWS_PER_SLOPE = 2  # with fewer, a trimmed fit nearly interpolates its rows
 AMPLE_ROWS = 8  # to a column; with fewer, least squares bends to outliers and ridge judges better
 CUT = 2.75  # scales within which a refit keeps a row; at 3 an adjoining clump seeps in
 WIDE_CUT = 4.2  # the first cut after a trimmed fit, whose scale is too small
+DEEP_CUT = 1.8  # scales: the first two cuts of a wide fit, on the side where outliers lie
 FAR = 3.0  # SDs of the cube root of the squared distance, beyond which a row is far in X
 
 # The criterion
