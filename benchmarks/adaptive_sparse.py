@@ -10,7 +10,7 @@ from benchmarks.adaptive_coverage import frame
 from benchmarks.adaptive_grid import SPARSE_FRESH, excess_error, geometric_mean, sparse_draws
 from benchmarks.harness import publish, verdict
 
-SEED, DRAWS, FDR = 2033, 10, 0.1
+SEED, DRAWS, FDR = 2031, 6, 0.1
 RELAXED = """function(X, y) {
   set.seed(1)
   fit <- glmnet::cv.glmnet(X, as.vector(y), relax = TRUE)

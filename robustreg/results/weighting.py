@@ -5,6 +5,7 @@ import numpy as np
 from robustreg.fits import ErrorModel
 from robustreg.report.tables import format_value
 from robustreg.results.estimates import Estimates
+from robustreg.robust.constants import RAMP
 
 
 def _variance_function(noise: ErrorModel, names: list[str]) -> str:
@@ -47,4 +48,6 @@ def weighting_facts(result: Estimates) -> dict[str, str]:
     if result.flags.any():
         lowered = ", lowered as a group adjoins the others" * (noise.lowered < 1)
         facts["Outlier cutoff"] = f"studentised residuals beyond {noise.cutoff:.3g}{lowered}"
+        if raised := np.count_nonzero(np.abs(noise.scores) == (1 + RAMP) * noise.cutoff):
+            facts["Outlier cutoff"] += f"; {raised:,} flagged with their group, not alone"
     return facts

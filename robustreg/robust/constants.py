@@ -1,7 +1,7 @@
-"""Every statistical constant of the default estimator and the outlier rules, with its reason.
+"""The constants of the default estimator's model and of the outlier rules, with their reasons.
 
-They were chosen by simulation. A charge is in nats: minus the log of prior odds. Numerical
-tolerances and limits on iterations stand beside the loops that they serve.
+They were chosen by simulation. A charge is in nats: minus the log of prior odds. Starting values,
+tolerances, guards and limits on iterations stand beside the code that they serve.
 """
 
 # Ties and codes

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import robustreg as rr
 from benchmarks.adaptive_breaking import CASES, adaptive, least_squares, mm, squared_errors
+from benchmarks.adaptive_classics import CLASSICS, from_r
 from benchmarks.adaptive_grid import draw_sparse, excess_error
 from robustreg.adaptive.fitting import fit_rows
 from robustreg.data.model import ModelData
@@ -243,3 +244,19 @@ def test_a_few_clusters_of_clean_rows_are_not_outliers():
         y = x + 3 * rng.normal(size=6)[cluster] + rng.normal(size=240)
         flagged.append(rr.fit("y ~ x", {"x": x, "y": y, "g": cluster}, groups="g").flags.mean())
     assert np.mean(flagged) < 0.02
+
+
+@pytest.mark.r
+@pytest.mark.parametrize(
+    ("source", "rows"),
+    [
+        ("robustbase::coleman", [3, 18]),
+        ("robustbase::salinity", [16]),
+        ("robustbase::delivery", [9]),
+        ("MASS::Animals", [6, 16, 26]),
+    ],
+)
+def test_textbook_outliers_and_the_rows_that_lmrob_rejects_are_flagged(source, rows):
+    result, rejected, _ = from_r(source, CLASSICS[source], both_settings=True)
+    assert set(rows) <= set(result.outliers + 1)
+    assert result.flags[rejected].all() and result.flags.mean() < 0.2

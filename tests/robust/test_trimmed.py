@@ -1,20 +1,18 @@
-"""The building blocks, against brute force and closed forms."""
+"""Trimmed fits and their loops, against brute force and closed forms."""
 
 from itertools import combinations
-from math import comb, log
+from math import log
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import logsumexp, softmax
+from scipy.linalg import null_space
 
-from robustreg.adaptive.averaging import ModelAverage
-from robustreg.adaptive.sparse import sparse_posterior
 from robustreg.numerics.linalg import with_ones
 from robustreg.robust.studentized import deleted
-from robustreg.robust.subsets import held_out, select, whitener
+from robustreg.robust.subsets import held_out, select, settle, whitener
 from robustreg.robust.trimmed import robust_distances, trimmed_regression
 
 seeds = pytest.mark.parametrize("seed", range(10))
@@ -69,35 +67,27 @@ def test_robust_distances_are_chi_squared_and_expose_a_cluster():
     assert stats.kstest(clean, "chi2", (4,)).statistic < 0.03
 
 
-@seeds
-def test_the_sampler_agrees_with_the_sum_over_all_subsets(seed):
-    X, y = sample(seed, 40, 6)
-    X, y = X / np.linalg.norm(X, axis=0), y / np.linalg.norm(y)
-    sampled = sparse_posterior(X.T.copy(), y, 40.0, 20_000)
-    subsets = [list(each) for k in range(7) for each in combinations(range(6), k)]
-
-    def enumerated(ridge):
-        logs, slopes = [], []
-        for subset in subsets:
-            A = X[:, subset]
-            cov = np.eye(40) + A @ A.T / ridge
-            fitted, prior = np.linalg.solve(cov, y), -log(7 * comb(6, len(subset)))
-            logs.append(prior - np.linalg.slogdet(cov)[1] / 2 - 20 * log(y @ fitted))
-            slopes.append(np.bincount(np.array(subset, int), A.T @ fitted / ridge, 6))
-        return logsumexp(logs), softmax(logs), np.array(slopes)
-
-    likeliest = max(map(enumerated, np.geomspace(0.01, 0.25, 8)), key=lambda each: each[0])
-    evidence, chances, slopes = likeliest
-    assert sampled.evidence == pytest.approx(evidence, abs=0.6)
-    assert_allclose(sampled.mean, chances @ slopes, atol=0.03)
-    assert_allclose(sampled.inclusion, chances @ (slopes != 0), atol=0.08)
+@pytest.mark.parametrize("gap", [1.0, 1e-4, 1e-8, 0.0])
+def test_the_whitener_is_least_squares_at_any_condition_number(gap):
+    X, y = sample(0, 40, 3)
+    twin = np.c_[X[:, :2], X[:, 0] + gap * X[:, 2]]
+    T = whitener(D := with_ones(twin, y), np.ones(40), np.zeros(5))
+    expected = sm.OLS(y, with_ones(X if gap else X[:, :2])).fit().resid
+    assert_allclose(D @ T[-1] / T[-1, -1], expected, atol=1e-6)
 
 
 @seeds
-def test_unshrunken_average_is_weighted_least_squares(seed):
-    X, y = sample(seed)
-    u, D = np.random.default_rng(seed).uniform(0.1, 3, 30), with_ones(X, y)
-    average, expected = ModelAverage(D, 2, u, u.sum(), shrink=False), sm.WLS(y, D[:, :-1], u).fit()
-    assert_allclose(average.theta, expected.params)
-    root = average.fit.root()
-    assert_allclose(root @ root.T, expected.normalized_cov_params, atol=1e-12)
+def test_settling_gives_the_ridge_marginal_likelihood_near_its_peak(seed):
+    X, y = sample(seed, 25, 6)
+    kept, penalty = np.ones(25), np.r_[0, np.full(6, 1e-9), 0]
+    cost = settle(with_ones(X, y), np.ones(25), kept, penalty, 1, (99.0, 99.0), 1e-9)[-1]
+    contrasts = null_space(np.ones((1, 25)))
+    Z, v = contrasts.T @ X, y @ contrasts
+
+    def exact(ridge):
+        shape = np.eye(24) + Z @ Z.T / ridge
+        cov = shape * (v @ np.linalg.solve(shape, v)) / 24
+        return log(25) / 2 - stats.multivariate_normal(cov=cov).logpdf(v)
+
+    assert cost == pytest.approx(exact(penalty[1]))
+    assert cost < min(map(exact, np.geomspace(1e-2, 1e4, 60))) + 0.25
