@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.model_selection import KFold
 
 import robustreg as rr
+from benchmarks.adaptive_grid import geometric_mean
 from benchmarks.harness import publish, verdict
 
 SEED, SHARE, SHIFT = 2027, 0.04, 6.0
@@ -98,14 +99,16 @@ def against_clean(repeats=3):
         row |= {"its folds repaired": changed, "spoilt, row-wise": before / clean}
         rows.append(row | {"spoilt": after / clean})
     table = pd.DataFrame(rows)
+    before, after = table["spoilt, row-wise"], table["spoilt"]
     figures = [
         (
             "spoilt, row-wise fit: geometric mean",
-            np.exp(np.log(table["spoilt, row-wise"]).mean()),
+            geometric_mean(before),
             None,
         ),
-        ("spoilt: geometric mean", np.exp(np.log(table["spoilt"]).mean()), 1.08),
-        ("spoilt: median", table["spoilt"].median(), None),
+        ("spoilt: geometric mean", geometric_mean(after), 1.08),
+        ("spoilt: the same, counting no ratio as under 1", geometric_mean(after.clip(1)), 1.08),
+        ("spoilt: median", after.median(), None),
         ("untouched: mean", table["untouched"].mean(), 1.01),
         ("untouched: worst", table["untouched"].max(), 1.1),
     ]

@@ -15,10 +15,10 @@ from scipy import sparse
 from robustreg.adaptive.repair_rows import Columns, Mended, Mender
 from robustreg.data.folds import merge_rows
 from robustreg.data.model import ModelData
-from robustreg.data.variables import Variables
+from robustreg.data.variables import MOST_LEVELS, Variables
 from robustreg.fits import Fit, Fitter
 from robustreg.numerics.arrays import Array, Indices, Mask
-from robustreg.numerics.linalg import column_variances, spectrum, svd
+from robustreg.numerics.linalg import column_variances, row_blocks, spectrum, svd
 from robustreg.numerics.span import Span
 from robustreg.numerics.weighted import MAD_TO_SD, mad, median, scale_about_median
 from robustreg.robust.cells import CellModel, fit_cell_model
@@ -26,12 +26,14 @@ from robustreg.robust.cells_margins import FAR, SUSPECT, deserves_a_look, log_t
 from robustreg.robust.cells_tails import Candidates, Tails, response_ratios
 
 FEWEST_ROWS = 15  # that can show a cell to be wrong
-# Log Bayes factors. Several gross errors need clear evidence; a lone one, or mild ones, decisive.
+# Log Bayes factors. Several gross errors need clear evidence; a lone one, mild ones, and any
+# among related rows need decisive evidence.
 CLEAR, DECISIVE = np.log(5), np.log(100)
 RELATED = 0.25  # the share of a column's variance that the others must explain, to mend it alone
 UNEXPLAINED = 4.0  # SDs; a response this far from both readings of a cell belongs to a bad row
 LEAST_NOISE = 1e-6  # of the response's spread, which keeps an exact fit's ratios finite
 LEAST_PRECISION = 1e-4
+RUN = 8  # periods, within which the rows of a series count as related
 SLIGHT = 0.2  # SDs
 
 
@@ -132,37 +134,56 @@ class _Ridge:
 
     def variances(self, moves: sparse.csr_array) -> Array:
         """Those of the fit's change along each row of `moves`, over the error variance."""
-        return ((moves @ self._root).clip(-FAR, FAR) ** 2).sum(axis=1)
+        runs = row_blocks(np.broadcast_to(0, (moves.shape[0], self._root.shape[1])))
+        parts = ((moves[run] @ self._root).clip(-FAR, FAR) ** 2 for run in runs)
+        return np.concatenate([part.sum(axis=1) for part in parts])
 
 
 def _fit_repaired(problem: _Problem, mender: Mender, row_wise: Fit | None) -> Fit | None:
     """The fit with bad cells replaced; None without clear evidence that this is better."""
     data, variables, model = problem.data, problem.variables, mender.model
     table = mender.columns.read(variables)[0]
-    found, counted = Candidates.of(model, table), np.zeros(len(table), dtype=bool)
-    counted[problem.rows] = ~found.bad_rows[problem.rows]
-    suspects = np.abs(found.z) > SUSPECT
+    found, counted = mender.columns.candidates(model, variables), np.zeros(len(table), dtype=bool)
+    # An odd row may be bad as a whole, so it is no evidence of bad cells.
+    counted[problem.rows] = ~(found.bad_rows | found.odd_rows)[problem.rows]
+    suspects = (np.abs(found.z) > SUSPECT) & found.wrong.any(axis=1)
     if _rows_suffice(model, found.columns[suspects & counted[found.rows]]):
         return None
     trial = mender.mend(data.X, variables, found, suspects)
     pilot = _Pilot(problem, mender, trial)
+    if pilot.outliers[np.intersect1d(found.rows[suspects], problem.rows)].mean() > 0.5:
+        return None  # repair does not save these rows, so they are bad as rows
     responses, explained = _ask_response(found, variables, mender, trial, pilot)
     counted[found.rows[~explained]] = False
     recorded = (~np.isnan(table[counted])).sum(axis=0) * (model.margins.trusted < np.inf)
     tails = Tails.of(found, counted[found.rows], recorded, responses)
-    # A remote row that the pilot rejects is bad as a whole, and must not hide behind a repair.
-    open_rows = (data.frequencies > 0) & ~(found.remote_rows & pilot.outliers)
-    bad = tails.errors(found, responses) & open_rows[found.rows]
+    whole = found.odd_rows & pilot.outliers  # these must not hide behind a repair
+    bad = tails.errors(found, responses) & ((data.frequencies > 0) & ~whole)[found.rows]
     if _rows_suffice(model, found.columns[bad]):
         return None
-    lone = np.count_nonzero(bad & counted[found.rows]) < 2
-    margin = max(tails.gross - (DECISIVE if lone else CLEAR), tails.mild - DECISIVE)
+    shown = bad & counted[found.rows]
+    units = _related_rows(data, variables)
+    cases = len(np.unique(units[found.rows[shown]] * table.shape[1] + found.columns[shown]))
+    share = cases / max(int(shown.sum()), 1)  # related rows are one piece of evidence
+    needed = CLEAR if cases > 1 and units.max() == len(units) - 1 else DECISIVE
+    margin = max(share * tails.gross - needed, share * tails.mild - DECISIVE)
     if margin < 0 or (row_wise and margin < _loss_to(row_wise, problem, pilot)):
         return None
     mended = mender.mend(data.X, variables, found, bad)
     if np.isnan(mended.cells.z).all():
         return None
     return _fit_mended(problem, replace(mender, tails=tails), mended, pilot)
+
+
+def _related_rows(data: ModelData, variables: Variables) -> Indices:
+    """Each row's cluster, level of a large factor or run of time; or else its own position."""
+    if data.groups is not None:
+        return data.groups
+    if len(large := np.flatnonzero(variables.levels > MOST_LEVELS)):
+        return variables.values[:, large[0]].astype(np.intp)
+    if data.absorbed:
+        return data.absorbed[0]
+    return np.arange(len(data.y)) if data.time is None else data.time // RUN
 
 
 def _loss_to(row_wise: Fit, problem: _Problem, pilot: _Pilot) -> float:
@@ -217,6 +238,8 @@ def _fit_mended(problem: _Problem, mender: Mender, mended: Mended, pilot: _Pilot
     mended = replace(mended, X=_with_exact_relations(mended, data.frequencies))
     fit = problem.fit_rows(replace(data, X=mended.X, weights=weights))
     assert fit.coef is not None
+    if fit.noise and data.weights is None:  # these weights are not the user's
+        fit.noise.weight_power = None
     fit.cells = mender.report(mended, problem.variables, fit.coef)
     fit.check = partial(mender.check, fit.coef)
     return fit

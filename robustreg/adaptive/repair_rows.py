@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,20 @@ from scipy import sparse
 from robustreg.data.variables import FIXED, MOST_LEVELS, NUMBER, Variables
 from robustreg.fits import Cells
 from robustreg.numerics.arrays import Array, Indices, Mask
+from robustreg.numerics.weighted import MAD_TO_SD
 from robustreg.robust.cells import Aside, CellModel
 from robustreg.robust.cells_tails import CUTOFF, Candidates, Tails
 
 FEWEST_IN_LEVEL = 3  # rows, whose median can tell which of them is wrong
+USUAL_IN_LEVEL = 4.0  # of a level's own SDs, within which its cells are not doubted
+
+
+class _Levels(NamedTuple):
+    """For each level: the numbers' medians, counts and spreads."""
+
+    medians: Array
+    counts: Array
+    spreads: Array
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,13 +32,13 @@ class Columns:
     """How variables become the cell model's table: each column's `variable` and `level`.
 
     A number has the level -1. A factor has an indicator for every level, so that its coding cannot
-    matter. A factor of many levels has none: the numbers are taken less their `medians` in its
-    levels, which are listed by the factor's position.
+    matter. A factor of many levels has none: the numbers are taken less their medians in its
+    levels, which `large` lists by the factor's position.
     """
 
     variable: Indices
     level: Indices
-    medians: dict[int, tuple[Array, Array]]
+    large: dict[int, _Levels]
 
     @classmethod
     def of(cls, variables: Variables, rows: Mask) -> Self:
@@ -43,10 +53,13 @@ class Columns:
         columns = cls(variable, level, {})
         for k in np.flatnonzero(many).tolist():
             table = pd.DataFrame(columns.read(variables[rows])[0][:, level < 0])
-            groups = table.groupby(variables.values[rows, k].astype(np.intp))
-            parts = groups.median(), groups.count()
-            medians, counts = (part.reindex(range(levels[k] + 1)).to_numpy() for part in parts)
-            columns.medians[k] = np.where(counts > 0, medians, table.median().fillna(0)), counts
+            codes = variables.values[rows, k].astype(np.intp)
+            groups = table.groupby(codes)
+            sizes = (table - groups.transform("median")).abs().groupby(codes).median()
+            parts = groups.median(), groups.count(), MAD_TO_SD * sizes
+            medians, *rest = (part.reindex(range(levels[k])).to_numpy() for part in parts)
+            medians = np.where(np.isnan(medians), table.median().fillna(0), medians)
+            columns.large[k] = _Levels(medians, *rest)
         return columns
 
     def read(self, variables: Variables) -> tuple[Array, Array | None]:
@@ -57,20 +70,29 @@ class Columns:
         table = values.take(self.variable, axis=1)
         codes = table[:, ~number]
         table[:, ~number] = np.where(np.isnan(codes), np.nan, codes == self.level[~number])
-        if not self.medians:
+        if not self.large:
             return table, None
         offsets = np.zeros(table.shape)
-        for k, (medians, counts) in self.medians.items():
-            at = np.nan_to_num(values[:, k], nan=-1).astype(np.intp)  # the last is an unknown level
+        for k, (medians, counts, _) in self.large.items():
+            at = values[:, k].astype(np.intp)
             left = table[:, number] - offsets[:, number]
             judged = (counts[at] >= FEWEST_IN_LEVEL) | np.isnan(left)
             offsets[:, number] += np.where(judged, medians[at], left)
         return table - offsets, offsets
 
+    def candidates(self, model: CellModel, variables: Variables) -> Candidates:
+        """The cells that stand out. One that is usual in its level of a large factor is real."""
+        table, number = self.read(variables)[0], self.level < 0
+        vouched = np.zeros(table.shape, dtype=bool)
+        for k, levels in self.large.items():
+            usual = USUAL_IN_LEVEL * levels.spreads[variables.values[:, k].astype(np.intp)]
+            vouched[:, number] |= np.abs(table[:, number]) <= usual
+        return Candidates.of(model, table, vouched)
+
     def only(self, kept: Mask) -> Self:
         numbers = kept[self.level < 0]
-        medians = {k: (m[:, numbers], c[:, numbers]) for k, (m, c) in self.medians.items()}
-        return type(self)(self.variable[kept], self.level[kept], medians)
+        large = {k: _Levels(*(part[:, numbers] for part in v)) for k, v in self.large.items()}
+        return type(self)(self.variable[kept], self.level[kept], large)
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,7 +197,7 @@ class Mender:
     def check(self, coef: Array, X: Array, variables: Variables, repair: bool) -> Cells:
         """Fill the gaps of new rows and, with `repair`, replace their likely errors."""
         if repair and self.tails:
-            found = Candidates.of(self.model, self.columns.read(variables)[0])
+            found = self.columns.candidates(self.model, variables)
             mended = self.mend(X, variables, found, self.tails.errors(found))
         else:
             mended = self.mend(X, variables)

@@ -81,8 +81,13 @@ class Method:
         """This method without any screening of rows. If `fit` repaired cells, it still does."""
         if not hasattr(self.model, "screen"):
             return self
-        repairs = {"cells": True} if fit.cells and not np.isnan(fit.cells.z).all() else {}
-        return self._with(screen=False, **repairs)
+        return self.repairing_as(fit)._with(screen=False)
+
+    def repairing_as(self, fit: Fit) -> "Method":
+        """This method, set to look for bad cells just if `fit` repaired some."""
+        if not (isinstance(self.model, Regressor) and hasattr(self.model, "cells")):
+            return self
+        return self._with(cells=bool(fit.cells and not np.isnan(fit.cells.z).all()))
 
     def _with(self, **settings: Any) -> "Method":
         """Unlike `set_params`, this reaches settings that a subclass's `__init__` does not list."""

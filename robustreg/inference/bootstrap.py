@@ -78,6 +78,7 @@ class Refit:
             else schemes.FixedX(analysis, groups, kind == "wild")
         )
         method = analysis.method if retune else analysis.method.frozen(analysis.fit)
+        method = method.repairing_as(analysis.fit)
         loses = pairs and (groups is not None or bool(frame.absorbed))
         return Refit(method.fitter(), scheme, seed, frame.parameters, len(frame.names), loses)
 
@@ -206,7 +207,8 @@ class Bootstrap(Reportable):
             return pd.Series(0.0, self.params.index, name="acceleration")
         analysis = self._analysis
         jackknife = schemes.Jackknife(analysis.data, self._groups)
-        fitter = _UNSHRUNK if self._borrows else analysis.method.frozen(analysis.fit).fitter()
+        method = analysis.method.frozen(analysis.fit).repairing_as(analysis.fit)
+        fitter = _UNSHRUNK if self._borrows else method.fitter()
         outcomes = self._run(
             len(jackknife.weights),
             "Jackknife",

@@ -7,12 +7,14 @@ covariance in their block.
 """
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.jit import jit
+from robustreg.numerics.linalg import row_blocks
 from robustreg.numerics.weighted import evenly
 from robustreg.robust.cells_margins import ORDINARY, ROWS_PER_COLUMN, SUSPECT, Margins
 
@@ -145,23 +147,28 @@ def _ordinary(U: Array, doubtable: Mask) -> Mask:
     return ~far & ~np.isnan(U)
 
 
-def estimate(U: Array, doubtable: Mask, frequencies: Array) -> tuple[Array, Array]:
-    """The mean and covariance by EM, with gaps (NaN) and the cells that stand out as missing."""
-    n, gaps, share = len(U), np.isnan(U), frequencies / frequencies.sum()
-    kept = _ordinary(U, doubtable)
+def _start(U: Array, kept: Mask, share: Array) -> tuple[Array, Array]:
+    """The kept cells' means and variances, and covariances that take the others at the mean."""
     seen = np.maximum(share @ kept, 1e-12)
     mean = share @ np.where(kept, U, 0.0) / seen
     Z = np.where(kept, U - mean, 0.0)
     covariance = (Z.T * share) @ Z
-    covariance += np.diag(covariance.diagonal() * (1 / seen - 1))
-    limits = {cutoff: _limits(U, doubtable, cutoff) for cutoff in set(CUTOFFS)}
+    return mean, covariance + np.diag(covariance.diagonal() * (1 / seen - 1))
+
+
+def estimate(U: Array, doubtable: Mask, frequencies: Array) -> tuple[Array, Array]:
+    """The mean and covariance by EM, with gaps (NaN) and the cells that stand out as missing."""
+    (n, q), gaps, share = U.shape, np.isnan(U), frequencies / frequencies.sum()
+    mean, covariance = _start(U, _ordinary(U, doubtable), share)
     for cutoff in CUTOFFS + CUTOFFS[-1:] * (MOST_ROUNDS - len(CUTOFFS)) * bool(gaps.any()):
-        Z = np.where(gaps, 0.0, U - mean)
-        found = search(Z, _regular_inverse(covariance, n), limits[cutoff], share)
-        Z -= found.aside * found.departures
-        shift, before = share @ Z, covariance
-        Z -= shift
-        mean, covariance = mean + shift, (Z.T * share) @ Z + found.total
+        precision, shift, squares = _regular_inverse(covariance, n), np.zeros(q), np.zeros((q, q))
+        for rows in row_blocks(U):
+            Z, w = np.where(gaps[rows], 0.0, U[rows] - mean), share[rows]
+            found = search(Z, precision, _limits(U[rows], doubtable[rows], cutoff), w)
+            Z -= found.aside * found.departures
+            shift += w @ Z
+            squares += (Z.T * w) @ Z + found.total
+        mean, before, covariance = mean + shift, covariance, squares - np.outer(shift, shift)
         if cutoff == CUTOFFS[-1] and np.abs(covariance - before).max() * np.sqrt(n) < SETTLED:
             break
     return mean, covariance
@@ -196,8 +203,7 @@ class Block(NamedTuple):
     precision: Array
 
 
-@dataclass(frozen=True, slots=True)
-class Aside:
+class Aside(NamedTuple):
     """The cells that were set aside, row by row, given the cells that were kept.
 
     `expected` and `sd` are in the units of the data; `variance` and `z` are on the normal scale.
@@ -229,21 +235,26 @@ class CellModel:
 
     def find(self, table: Array, cutoff: float, among: Mask | None = None) -> Aside:
         """The gaps, and the cells whose |z| passes the cutoff, of all or only `among` some."""
-        limits = _limits(table, self.margins.doubtable(table) if among is None else among, cutoff)
-        first = self._aside(table, limits)
-        if np.isnan(first.z).all():
-            return first
-        return self._aside(table, limits * np.sqrt(first.scales)[:, None])
+        among, parts = self.margins.doubtable(table) if among is None else among, []
+        for rows in self._runs(table):
+            limits = _limits(table[rows], among[rows], cutoff)
+            cells = self._aside(table[rows], limits)
+            if not np.isnan(cells.z).all():  # search again, now that the rows' scales are known
+                cells = self._aside(table[rows], limits * np.sqrt(cells.scales)[:, None])
+            parts.append(cells._replace(rows=cells.rows + rows.start))
+        return Aside(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _runs(self, table: Array) -> list[slice]:
+        return row_blocks(table[:, : len(self.blocks[0].columns)])
 
     def added_variance(self, table: Array, cells: Aside, rises: Array) -> Array:
         """For each row, the variance of a sum that rises by so much per SD of each cell."""
-        limits, slopes = np.full(table.shape, np.inf), np.zeros(table.shape)
-        limits[cells.rows, cells.columns] = 0.0
+        slopes, added = np.full(table.shape, np.nan), np.zeros(len(table))
         slopes[cells.rows, cells.columns] = rises / np.sqrt(cells.variance)
-        added = np.zeros(len(table))
-        for columns, _, precision in self.blocks:
-            centred = np.zeros((len(table), len(columns)))
-            added += search(centred, precision, limits[:, columns], slopes=slopes[:, columns]).added
+        for rows, (columns, _, precision) in product(self._runs(table), self.blocks):
+            part = slopes[rows, columns]
+            limits = np.where(np.isnan(part), np.inf, 0.0)
+            added[rows] += search(np.zeros(part.shape), precision, limits, slopes=part).added
         return added * cells.scales
 
     def explained(self, column: int) -> float:

@@ -50,7 +50,8 @@ _SHARED = np.vstack([np.eye(5)[0], (1 - OWN_RATE) * np.eye(5) + OWN_RATE / 5])
 class Candidates:
     """Recorded cells past the cutoff, outside the rows that are bad as a whole.
 
-    `real` holds f for each tail, and `wrong` holds g for each kind of errors.
+    `real` holds f for each tail, and `wrong` holds g for each kind of errors. `odd_rows` are remote
+    in their kept cells too, or crowded with suspects.
     """
 
     rows: Indices
@@ -61,22 +62,26 @@ class Candidates:
     real: Array
     wrong: Array
     bad_rows: Mask
-    remote_rows: Mask
+    odd_rows: Mask
 
     @classmethod
-    def of(cls, model: CellModel, table: Array) -> Self:
+    def of(cls, model: CellModel, table: Array, vouched: Mask) -> Self:
+        """The `vouched` cells are known to be real, and only show their columns' tails."""
         cells = model.find(table, CUTOFF)
+        doubted = ~vouched[cells.rows, cells.columns]
         # Under a nearly exact relation, a trifling departure has a large z.
-        far = (np.abs(cells.z) > SUSPECT) & (cells.z**2 * cells.variance > 1)
+        far = doubted & (np.abs(cells.z) > SUSPECT) & (cells.z**2 * cells.variance > 1)
         suspects = np.bincount(cells.rows, far, len(table))
         q = int((model.margins.trusted < np.inf).sum())
         unlikely = special.bdtrc(np.arange(q + 1), q, 0.1) < BAD_ROW
         bad_rows = suspects > max(1, min(q / 2, unlikely.argmax()))
+        odd_rows = (cells.scales > REMOTE**2) | _crowded(suspects)
         chosen = ~np.isnan(cells.z) & ~bad_rows[cells.rows]
         rows, columns, z = cells.rows[chosen], cells.columns[chosen], cells.z[chosen]
         wrong = _error_density(model, table, cells).T[chosen]
         student = _T_HEIGHT * (1 + z[:, None] ** 2 / TAIL_DF) ** (-(TAIL_DF + 1) / 2)
         real = (1 - REAL_GROSS) * student + REAL_GROSS * wrong[:, :1] + 1e-200
+        wrong *= doubted[chosen, None]
         return cls(
             rows,
             columns,
@@ -86,8 +91,14 @@ class Candidates:
             real,
             wrong,
             bad_rows,
-            cells.scales > REMOTE**2,
+            odd_rows,
         )
+
+
+def _crowded(suspects: Array) -> Mask:
+    """The rows with more suspects than errors that fall independently would give, even in pairs."""
+    usual = max(-np.log(max(np.mean(suspects == 0), 0.5)), np.median(suspects))
+    return (suspects > 2) & (special.gammainc(np.maximum(suspects, 1), 2 * usual) < 10 * BAD_ROW)
 
 
 def _error_density(model: CellModel, table: Array, cells: Aside) -> Array:

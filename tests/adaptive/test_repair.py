@@ -219,3 +219,14 @@ def test_a_new_row_that_is_far_out_in_every_column_still_shows_its_bad_cell():
     new[1, 4] = -3
     cells = fit(X, clean.sum(axis=1) + rng.normal(size=200)).cells_in(new)
     assert_allclose(cells[["row", "column", "expected"]], [[1, 4, 3]], atol=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_that_are_noisy_in_every_column_stay_flagged_as_rows(seed):
+    draw, rng = (
+        spoilt(seed, n=100, p=30, rho=0.7, contamination=0),
+        np.random.default_rng([1, seed]),
+    )
+    draw.X[:10] += rng.normal(0, 2.5, (10, 30))
+    draw.y[:10] += rng.choice([-20, 20], 10)
+    assert fit(draw.X, draw.y).cells_.empty

@@ -220,3 +220,25 @@ def test_the_command_line(gappy, repaired, tmp_path):
     assert run("fit", data, "--no-repair")["cells"] == []
     assert run("fit", gappy[1], "--impute")["nobs"] == 300
     assert run("compare", gappy[1], "--impute", "--cv", "2", "--draws", "0")["nobs"] == 300
+
+
+def test_the_draws_of_a_fit_that_repaired_nothing_take_cells_as_recorded(repaired, monkeypatch):
+    result = rr.fit(FORMULA, repaired[0])
+    monkeypatch.setattr("robustreg.adaptive.repair.deserves_a_look", None)
+    assert result.bootstrap(3).n_failed == 0
+    assert "weight^" not in str(repaired[3])
+
+
+@pytest.mark.r
+@pytest.mark.parametrize(
+    ("name", "formula"),
+    [
+        ("Fatalities", "I(fatal / pop) ~ beertax + unemp + log(income) | state + year"),
+        ("Guns", "log(violent) ~ law + prisoners + density + population + afam | state + year"),
+    ],
+)
+def test_real_panels_stay_untouched(name, formula):
+    from benchmarks.from_r import read_frame
+
+    data = read_frame(name, "AER")
+    assert rr.fit(formula, data).cells.empty and rr.fit(formula, data, groups="state").cells.empty
