@@ -52,3 +52,10 @@ def subroutine(function: F) -> F:
     is cached inside its callers."""
     compiled: Any = numba.extending.register_jitable(**_OPTIONS)(function)
     return compiled
+
+
+def in_place(function: F) -> F:
+    """A `subroutine` that allocates no array, nor calls one that does. It need not count the
+    references to its arrays, which takes a tenth of the time of a short loop."""
+    compiled: Any = numba.extending.register_jitable(_nrt=False, **_OPTIONS)(function)
+    return compiled

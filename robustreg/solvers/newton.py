@@ -10,13 +10,17 @@ Hessian. A proximal outer loop, with a growing weight sigma, turns a large or in
 sequence of moderate ones. A bounded loss adds a third loop, which majorises it by lowering each
 row's caps.
 
+Rows that meet a condition are listed without a branch, which would be mispredicted: every row is
+written to the end of the list, and the list grows only by those that meet it.
+
 The loops share this file because numba's cache does not follow calls into other files.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robustreg.numerics.arrays import Array, Indices, Mask
-from robustreg.numerics.jit import fortran, jit, subroutine
+from robustreg.numerics.jit import fortran, in_place, jit
 
 # The columns of a table of problems. TARGET is a row of the targets. SIGMA starts the proximal
 # loop; 0 derives it from the caps. BEND > 0 replaces the loss L by tanh(BEND L / CAP_HI) CAP_HI /
@@ -26,8 +30,10 @@ TARGET, TUBE_LO, TUBE_HI, CAP_LO, CAP_HI, CURVATURE, SIGMA, BEND, PARENT = range
 
 MAX_STEPS, MAX_PROXIMAL, MAX_ROUNDS = 1000, 300, 1000
 SETTLED = 100  # a round that moves no residual by this many tolerances is the last
+_INEXACT = 1e-3  # a round is solved to this share of the move that the round before it made
 ATTAINABLE = 1e-6  # the tolerance once sigma has long been held at its limit
 _BLOCK = 512  # rows gathered at a time for the Hessian
+_CACHED = 16  # rows whose features stay in the processor's cache while the others pass
 
 # Rows of the work array: fitted values, multipliers, their proximal centres, the factor on each
 # row's caps, shifted residuals, zones now and after a full step, the step in the fitted values.
@@ -36,10 +42,11 @@ _F, _U, _CENTRE, _SHARE, _Z, _ZONE, _NEXT, _Q, _A, _LAST = range(10)
 _SIZE, _FACTOR_C, _DRIFT, _GRAM_C = range(4)
 
 _dsyrk, _dpotrf = fortran("blas", "dsyrk", 10), fortran("lapack", "dpotrf", 5)
-_LOWER, _TRANSPOSE = ord("L"), ord("T")  # Fortran's lower triangle is our upper one
+_LOWER, _AS_STORED = ord("L"), ord("N")  # Fortran's lower triangle is our upper one
+Integers = NDArray[np.int32]  # room for Fortran's arguments
 
 
-@subroutine
+@in_place
 def _add_product(M: Array, d: Array, out: Array) -> None:
     """out += M'd, skipping the zeros of d and taking the other rows four at a time."""
     n, held, p, q, r = len(out), 0, 0, 0, 0
@@ -59,7 +66,7 @@ def _add_product(M: Array, d: Array, out: Array) -> None:
         p, q = q, r
 
 
-@subroutine
+@in_place
 def _forward(R: Array, m: int, g: Array) -> None:
     """Solve R'x = g in place, for the leading m x m block of an upper triangular R."""
     for i in range(m):
@@ -69,7 +76,7 @@ def _forward(R: Array, m: int, g: Array) -> None:
             g[j] -= value * R[i, j]
 
 
-@subroutine
+@in_place
 def _backward(R: Array, m: int, g: Array) -> None:
     for i in range(m - 1, -1, -1):
         total = 0.0
@@ -78,21 +85,17 @@ def _backward(R: Array, m: int, g: Array) -> None:
         g[i] = (g[i] - total) / R[i, i]
 
 
-@subroutine
-def _add_squares(A: Array, m: int, k: int, factors: Array, C: Array) -> None:
-    """C = factors[0] A A' + factors[1] C in the upper triangle, for the leading m x k of A."""
-    ints = np.empty(6, np.int32)
-    ints[0], ints[1], ints[2], ints[3] = _LOWER, _TRANSPOSE, m, k
-    ints[4], ints[5] = max(A.shape[1], 1), C.shape[1]
+@in_place
+def _add_squares(A: Array, m: int, factors: Array, C: Array, ints: Integers) -> None:
+    """C = factors[0] A'A + factors[1] C in the upper triangle, for the first m rows of A."""
+    ints[0], ints[1], ints[2], ints[3] = _LOWER, _AS_STORED, len(C), m
     i, f = ints.ctypes.data, factors.ctypes.data
-    _dsyrk(i, i + 4, i + 8, i + 12, f, A.ctypes.data, i + 16, f + 8, C.ctypes.data, i + 20)
-    factors[2] = ints[0]  # a use after the call, without which numba frees `ints` before it
+    _dsyrk(i, i + 4, i + 8, i + 12, f, A.ctypes.data, i + 8, f + 8, C.ctypes.data, i + 8)
 
 
-@subroutine
-def _factorise(R: Array, m: int) -> None:
+@in_place
+def _factorise(R: Array, m: int, ints: Integers) -> None:
     """Replace the upper triangle of the leading m x m block by its Cholesky factor."""
-    ints = np.empty(4, np.int32)
     ints[0], ints[1], ints[2] = _LOWER, m, R.shape[1]
     i = ints.ctypes.data
     _dpotrf(i, i + 4, R.ctypes.data, i + 8, i + 12)
@@ -100,7 +103,7 @@ def _factorise(R: Array, m: int) -> None:
         raise ArithmeticError("The problem is too badly scaled to solve; use standardize=True.")
 
 
-@subroutine
+@in_place
 def _delete(R: Array, m: int, gone: int) -> None:
     """Remove one row and column from R'R, restoring the triangle by plane rotations."""
     for i in range(m):
@@ -114,66 +117,83 @@ def _delete(R: Array, m: int, gone: int) -> None:
             top[j], bottom[j] = cos * top[j] + sin * bottom[j], cos * bottom[j] - sin * top[j]
 
 
-@subroutine
+@in_place
+def _multiply_rows(gathered: Array, slots: Indices, first: int, m: int, products: Array) -> None:
+    """Fill in the inner products of the rows in slots[first:m] with those in slots[:m]."""
+    for start in range(first, m, _CACHED):
+        stop = min(start + _CACHED, m)
+        for a in range(stop):
+            old = np.uint64(slots[a])
+            for s in range(max(a, start), stop, 2):
+                one, two = np.uint64(slots[s]), np.uint64(slots[min(s + 1, stop - 1)])
+                with_one, with_two = 0.0, 0.0
+                for j in range(gathered.shape[1]):
+                    with_one += gathered[old, j] * gathered[one, j]
+                    with_two += gathered[old, j] * gathered[two, j]
+                products[old, one], products[old, two] = with_one, with_two
+
+
+@in_place
 def _track_rows(
-    M: Array, dense: bool, w: Array, c: float, zone: Array, n_active: int,
-    R: Array, rows: Indices, member: Mask, gathered: Array, g: Array, memo: Array,
+    M: Array, dense: bool, w: Array, c: float, zone: Array, n_active: int, R: Array,
+    rows: Indices, slots: Indices, member: Mask, gathered: Array, products: Array, g: Array,
+    memo: Array, ints: Integers,
 ) -> None:  # fmt: skip
-    """Bring R to the Cholesky factor of G_AA + diag(1/(c w)), by updates if few rows changed."""
-    k, n = M.shape
-    m, stay = int(memo[_SIZE]), 0
-    for a in range(m):
+    """Bring R to the Cholesky factor of G_AA + diag(1/(c w)), by updates if few rows changed.
+
+    For a factor M, the features of rows[a] stay in gathered[slots[a]] while that row is active,
+    and its products with the later rows in products[slots[a]].
+    """
+    before, stay = int(memo[_SIZE]), 0
+    for a in range(before):
         stay += zone[rows[a]] > 0
-    afresh = memo[_FACTOR_C] != c or m + n_active - 2 * stay > 4 + n_active // 6
-    for a in range(m - 1, -1, -1):
-        if afresh or zone[rows[a]] <= 0:
+    # Updates run at the speed of memory, and a new factorisation at that of the processor.
+    affordable = 4 + min(n_active // 6, 12 + n_active // 60)
+    afresh = memo[_FACTOR_C] != c or before + n_active - 2 * stay > affordable
+    m = 0
+    for a in range(before):
+        if zone[rows[a]] > 0:
+            rows[m], slots[m], slots[a] = rows[a], slots[a], slots[m]
+            m += 1
+        else:
             member[rows[a]] = False
             if not afresh:
-                _delete(R, m, a)
-            m -= 1
-            for s in range(a, m):
-                rows[s] = rows[s + 1]
-                for j in range(gathered.shape[1]):
-                    gathered[s, j] = gathered[s + 1, j]
-    in_bulk = afresh and n_active > 12
-    for i in range(n):
-        if m == n_active:
-            break
-        if zone[i] <= 0 or member[i]:
-            continue
-        rows[m], member[i] = i, True
+                _delete(R, before - (a - m), m)
+    for i in range(len(zone) * (m < n_active)):
+        rows[np.uint64(m)] = i
+        m += (zone[i] > 0) > member[i]
+    for a in range(stay, m):
+        i, slot = np.uint64(rows[a]), np.uint64(slots[a])
+        member[i] = True
         for j in range(gathered.shape[1]):
-            gathered[m, j] = M[j, i]
-        if not in_bulk:
-            for a in range(m + 1):
-                total = M[i, rows[a]] if dense else 0.0
-                for j in range(gathered.shape[1]):
-                    total += gathered[a, j] * gathered[m, j]
-                g[a] = total
-            _forward(R, m, g)
-            for a in range(m):
-                R[a, m] = g[a]
-                g[m] -= g[a] * g[a]
-            R[m, m] = np.sqrt(max(g[m], 0.0) + 1 / (c * w[i]))
-        m += 1
-    if in_bulk:
-        if not dense:
-            g[0], g[1] = 1.0, 0.0
-            _add_squares(gathered, m, k, g, R)
+            gathered[slot, j] = M[j, i]
+    if not dense:
+        _multiply_rows(gathered, slots, stay, m, products)
+    G, place = (M, rows) if dense else (products, slots)
+    if afresh and m > 12:
         for a in range(m):
-            if dense:
-                source = M[rows[a]]
-                for s in range(a, m):
-                    R[a, s] = source[np.uint64(rows[s])]
+            at = np.uint64(place[a])
+            for s in range(np.uint64(a), np.uint64(m)):
+                R[a, s] = G[at, np.uint64(place[s])]
             R[a, a] += 1 / (c * w[rows[a]])
-        _factorise(R, m)
+        _factorise(R, m, ints)
+    else:
+        for s in range(0 if afresh else stay, m):
+            for a in range(s + 1):
+                g[a] = M[rows[s], rows[a]] if dense else products[slots[a], slots[s]]
+            _forward(R, s, g)
+            for a in range(s):
+                R[a, s] = g[a]
+                g[s] -= g[a] * g[a]
+            R[s, s] = np.sqrt(max(g[s], 0.0) + 1 / (c * w[rows[s]]))
     memo[_SIZE], memo[_FACTOR_C] = m, c
 
 
-@subroutine
+@in_place
 def _track_columns(
     M: Array, free: bool, w: Array, c: float, zone: Array, n_active: int,
-    R: Array, gram: Array, counted: Mask, memo: Array,
+    R: Array, gram: Array, counted: Mask, block: Array, factors: Array, listed: Indices,
+    memo: Array, ints: Integers,
 ) -> None:  # fmt: skip
     """Bring R to the factor of I/c + the active rows' cross-products; the intercept comes last."""
     k, n = M.shape
@@ -186,32 +206,33 @@ def _track_columns(
     if memo[_DRIFT] >= n_active:  # starting again is cheaper, and sheds rounding error
         gram.fill(0.0)
         counted.fill(False)
-        changes, memo[_DRIFT] = n_active, 0
-    block, factors = np.empty((k + 1, min(changes, _BLOCK) + 1)), np.empty(3)
+        memo[_DRIFT] = 0
+    changes = 0
+    for i in range(n):
+        listed[np.uint64(changes)] = i
+        changes += counted[i] != (zone[i] > 0)
     for entering in (True, False):
         factors[0], factors[1], size = 2.0 * entering - 1, 1.0, 0
-        for i in range(n):
-            if counted[i] != entering and (zone[i] > 0) == entering:
-                counted[i], root = entering, np.sqrt(w[i])
+        for a in range(changes):
+            row = np.uint64(listed[a])
+            if (zone[row] > 0) == entering:
+                counted[row], root = entering, np.sqrt(w[row])
                 for j in range(k):
-                    block[j, size] = root * M[j, i]
-                block[k, size] = root
+                    block[size, j] = root * M[j, row]
+                block[size, k] = root
                 size += 1
-                changes -= 1
-            if size == _BLOCK or (size and (changes == 0 or i == n - 1)):
-                _add_squares(block, k + 1, size, factors, gram)
+            if size == len(block) or (size and a == changes - 1):
+                _add_squares(block, size, factors, gram, ints)
                 size = 0
-            if changes == 0:
-                break
     for a in range(k + 1):
         for j in range(a, k + 1):
             R[a, j] = gram[a, j]
         R[a, a] += (a < k) / c
-    _factorise(R, k + free)
+    _factorise(R, k + free, ints)
     memo[_GRAM_C] = c
 
 
-@subroutine
+@in_place
 def _locate(work: Array, problem: Array, c: float, step: float, into: int) -> int:
     """Set the multipliers and zones after a step, and count the active rows.
 
@@ -234,10 +255,11 @@ def _locate(work: Array, problem: Array, c: float, step: float, into: int) -> in
     return n_active
 
 
-@subroutine
+@in_place
 def _line_search(
-    work: Array, w: Array, problem: Array, c: float, slope: float, curvature: float, knots: Array
-) -> float:
+    work: Array, w: Array, problem: Array, c: float, slope: float, curvature: float, knots: Array,
+    listed: Indices,
+) -> float:  # fmt: skip
     """The exact minimum along the step, in (0, 1]; -1 if no row changes zone on the way.
 
     The derivative is piecewise linear, with a knot wherever a row crosses between zones. Its root
@@ -245,9 +267,12 @@ def _line_search(
     """
     at, jump, m = knots[0], knots[1], 0
     tube = problem[TUBE_LO] + problem[TUBE_HI] > 0
-    for i in range(work.shape[1]):
-        if work[_ZONE, i] == work[_NEXT, i]:
-            continue
+    changes = 0
+    for row in range(work.shape[1]):
+        listed[np.uint64(changes)] = row
+        changes += work[_ZONE, row] != work[_NEXT, row]
+    for a in range(changes):
+        i = np.uint64(listed[a])
         old, new = int(abs(work[_ZONE, i])), int(abs(work[_NEXT, i]))
         q, width = work[_Q, i], work[_SHARE, i] / c
         for edge in range(min(old, new), max(old, new)):
@@ -266,7 +291,7 @@ def _line_search(
     while True:
         value, rise = slope + curvature * (pivot - left), 0.0
         for j in range(m):
-            passed = jump[j] if at[j] <= pivot else 0.0
+            passed = jump[j] * (at[j] <= pivot)
             value += passed * (pivot - at[j])
             rise += passed
         if value < 0:
@@ -276,7 +301,7 @@ def _line_search(
         kept = 0
         for j in range(m):
             place = at[j]
-            at[kept], jump[kept] = place, jump[j]
+            at[np.uint64(kept)], jump[np.uint64(kept)] = place, jump[j]
             kept += place > pivot if value < 0 else place < pivot
         m = kept
         if m == 0:
@@ -284,7 +309,7 @@ def _line_search(
         pivot = at[m // 2]
 
 
-@subroutine
+@in_place
 def _centre_intercept(work: Array, t: Array, problem: Array, b: float) -> float:
     """Where no multiplier is strictly inside its box, the midpoint of the optimal intercepts."""
     low, high = -np.inf, np.inf
@@ -298,11 +323,12 @@ def _centre_intercept(work: Array, t: Array, problem: Array, b: float) -> float:
     return (low + high) / 2 if -np.inf < low < high < np.inf else b
 
 
-@subroutine
+@in_place
 def _newton(
     M: Array, dense: bool, free: bool, w: Array, problem: Array, c: float, scale: float,
     tol: float, x: Array, b: float, work: Array, small: Array, knots: Array, R_rows: Array,
-    R_columns: Array, gram: Array, gathered: Array, rows: Indices, flags: Mask, memo: Array,
+    R_columns: Array, gram: Array, gathered: Array, products: Array, rows: Indices,
+    slots: Indices, flags: Mask, block: Array, listed: Indices, memo: Array, ints: Integers,
 ) -> tuple[float, int]:  # fmt: skip
     """Minimise for a finite c, from the residuals in `work`. Returns b and the number of steps."""
     k, n = M.shape
@@ -331,7 +357,10 @@ def _newton(
             db = min(db, nearest + 100 * scale)  # on a longer step, rounding merges the knots
             db = (2 * db + problem[TUBE_LO] + problem[TUBE_HI]) * (1 if pull > 0 else -1)
         elif not dense and n_active > k:
-            _track_columns(M, free, w, c, zone, n_active, R_columns, gram, flags[0], memo)
+            _track_columns(
+                M, free, w, c, zone, n_active, R_columns, gram, flags[0], block, g, listed, memo,
+                ints,
+            )  # fmt: skip
             d[k] = pull
             _forward(R_columns, k + free, d)
             _backward(R_columns, k + free, d)
@@ -339,14 +368,17 @@ def _newton(
                 d[j] /= c
             db = d[k] if free else 0.0
         elif n_active > 0 or dense:
-            _track_rows(M, dense, w, c, zone, n_active, R_rows, rows, flags[1], gathered, g, memo)
+            _track_rows(
+                M, dense, w, c, zone, n_active, R_rows, rows, slots, flags[1], gathered, products,
+                g, memo, ints,
+            )  # fmt: skip
             for a in range(n_active):
-                total = 0.0
+                total, slot = 0.0, slots[a]
                 if dense:  # take the active rows' own part out of the product with M
                     total, pull = -d[rows[a]] / (c * w[rows[a]]), pull - d[rows[a]]
                     d[rows[a]] = 0.0
                 for j in range(gathered.shape[1]):
-                    total += gathered[a, j] * d[j]
+                    total += gathered[slot, j] * d[j]
                 g[a], ones[a] = -total, 1.0
             if dense:
                 _add_product(M, d[:k], Q)
@@ -367,8 +399,9 @@ def _newton(
             for a in range(n_active):
                 if dense:
                     d[rows[a]] = extra[rows[a]] = g[a]
+                weight, slot = g[a], slots[a]
                 for j in range(gathered.shape[1]):
-                    d[j] += g[a] * gathered[a, j]
+                    d[j] += weight * gathered[slot, j]
         if not slide:
             _add_product(M, extra[:k] if dense else d[:k], Q)
         curvature, largest = 0.0, 0.0
@@ -380,7 +413,7 @@ def _newton(
             largest += Q[i] * Q[i]
         n_active = _locate(work, problem, c, 1.0, _NEXT)
         slope = -db * pull if slide else -curvature
-        step = _line_search(work, w, problem, c, slope, curvature, knots)
+        step = _line_search(work, w, problem, c, slope, curvature, knots, listed)
         done = step < 0 or largest <= (1e-4 * tol * scale) ** 2
         step = 1.0 if done else step
         for j in range(k):
@@ -422,10 +455,15 @@ def solve(
     """
     k, n = M.shape
     side, wide = min(k, n), 0 if dense or k >= n else k + 1
-    work, small, knots = np.zeros((10, n)), np.zeros((4, k + 1)), np.empty((2, 4 * n))
+    work, small, knots = np.zeros((10, n)), np.zeros((4, k + 2)), np.empty((2, 4 * n))
     R_rows, gathered = np.empty((side, side)), np.empty((side, 0 if dense else k))
     R_columns, gram = np.empty((wide, wide)), np.zeros((wide, wide))
-    rows, flags = np.empty(side, np.intp), np.zeros((2, n), np.bool_)
+    products = np.empty((0 if dense else side, side))
+    block, flags = np.empty((min(n, _BLOCK), wide)), np.zeros((2, n), np.bool_)
+    rows, slots = np.empty(side + 1, np.intp), np.empty(side, np.intp)
+    listed, ints = np.empty(n, np.intp), np.empty(4, np.int32)
+    for a in range(side):
+        slots[a] = a
     x, memo, history = np.zeros(k), np.zeros(4), np.empty(MAX_ROUNDS)
     answers, peak = np.zeros((len(problems), k + 3)), np.zeros(len(problems))
     F, U, centre, share, last = work[_F], work[_U], work[_CENTRE], work[_SHARE], work[_LAST]
@@ -448,6 +486,7 @@ def solve(
         sigma = start = problem[SIGMA] or 30 * max(problem[CAP_LO], problem[CAP_HI]) / scale
         share.fill(1.0)
         steps, converged, rounds = 0, False, 0
+        slack = problem[BEND] and _INEXACT * scale
         while rounds < MAX_ROUNDS:
             converged = False
             for attempt in range(MAX_PROXIMAL):
@@ -460,10 +499,12 @@ def solve(
                     work[_Z, i] = t[i] - F[i] - b + relax * U[i]
                 b, taken = _newton(
                     M, dense, free, w, problem, c, scale, tol, x, b, work, small, knots,
-                    R_rows, R_columns, gram, gathered, rows, flags, memo,
+                    R_rows, R_columns, gram, gathered, products, rows, slots, flags, block, listed,
+                    memo, ints,
                 )  # fmt: skip
                 steps += taken
                 beyond, allowed = 0, scale * (tol if attempt < 50 else max(tol, ATTAINABLE))
+                allowed = max(allowed, slack)
                 for i in range(n):
                     beyond += not relax * abs(U[i] - centre[i]) <= allowed
                 if beyond == 0 or taken == MAX_STEPS:
@@ -474,19 +515,20 @@ def solve(
                 b = _centre_intercept(work, t, problem, b)
             if bend == 0:
                 break
-            objective, beyond = 0.0, 0
+            objective, moved = 0.0, 0.0
             for j in range(k):
                 objective += x[j] * (F[j] if dense else x[j]) / 2
             for i in range(n):
                 r = t[i] - F[i] - b
-                beyond += rounds == 0 or abs(r - last[i]) > SETTLED * tol * scale
+                moved = max(moved, abs(r - last[i]))
                 last[i] = r
             objective += majorise(last, w, problem, share)
             history[rounds] = objective
             rounds += 1
-            if beyond == 0 or not converged:
+            settled = rounds > 1 and moved <= SETTLED * tol * scale
+            if (settled and slack <= tol * scale) or not converged:
                 break
-            converged = False
+            converged, slack = False, min(slack, _INEXACT * moved) * (not settled)
             if rounds == 1:
                 sigma = 30 * start
         for j in range(k):
