@@ -242,7 +242,7 @@ class _Plan:
         if not model._is_linear():  # one order of the rows gives one choice of centres
             rows, w = merge_rows(X, y, w)
             X, y = X[rows], y[rows]
-        elif not w.all():
+        elif np.count_nonzero(w) < len(w):
             X, y, w = X[w > 0], y[w > 0], w[w > 0]
         units, X, y = self._standardize(X, y, w, loss)
         space, path = model._solve(loss, X, y, w, choices)
@@ -316,5 +316,5 @@ def _restore(units: Units, space: Space, path: Path, centred: bool = True) -> Fi
     if isinstance(space, KernelSpace):
         curve = _Curve(units, space.function(x))
         return Fit(None, intercept, path.steps, path.converged, curve=curve)
-    coef = (x if space.axes is None else space.axes @ x) / units.x_scale
-    return Fit(coef, intercept - float(units.x_mean @ coef), path.steps, path.converged)
+    coef = (x if space.axes is None else space.axes.dot(x)) / units.x_scale
+    return Fit(coef, intercept - float(units.x_mean.dot(coef)), path.steps, path.converged)

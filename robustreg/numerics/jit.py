@@ -10,8 +10,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from llvmlite.binding import add_symbol
 from numba.extending import get_cython_function_address
+
+from robustreg.numerics.arrays import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,6 +37,12 @@ def jit(function: F) -> F:
     except RuntimeError:  # numba's way of saying that it found no writable folder
         compiled = numba.njit(**_OPTIONS)(function)
     return compiled
+
+
+def for_loops(values: Array) -> Array:
+    """The array in the one layout that the loops are compiled for; a copy only if it must be."""
+    values = np.ascontiguousarray(values, np.float64)
+    return values if values.flags.writeable else values.copy()
 
 
 def fortran(library: str, name: str, n_arguments: int) -> Any:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from robustreg.numerics.arrays import Array
+from robustreg.numerics.jit import jit
 
 # A direction whose SD is below this share of the largest is taken for rounding error.
 NULL = 1e-10
@@ -63,11 +64,22 @@ def orient(axes: Array) -> Array:
     Among entries that tie to within rounding, as they do for two standardised predictors, the
     first decides.
     """
-    if not axes.size:
-        return axes
-    size = np.abs(axes)
-    leader = (size >= size.max(axis=0) * (1 - 1e-8)).argmax(axis=0)
-    return axes * np.sign(axes[leader, np.arange(len(leader))])
+    signed = np.array(axes.T, np.float64, order="C")
+    _orient_rows(signed)
+    return signed.T
+
+
+@jit
+def _orient_rows(rows: Array) -> None:
+    for row in range(len(rows)):
+        largest, sign = 0.0, 0.0
+        for j in range(rows.shape[1]):
+            largest = max(largest, abs(rows[row, j]))
+        for j in range(rows.shape[1]):
+            if sign == 0 and abs(rows[row, j]) >= largest * (1 - 1e-8):
+                sign = -1.0 if rows[row, j] < 0 else 1.0
+        for j in range(rows.shape[1]):
+            rows[row, j] *= sign
 
 
 def spectrum(Xc: Array, w: Array, mixed_units: bool = True) -> tuple[Array, Array]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robustreg.numerics.arrays import Array
+from robustreg.numerics.jit import for_loops, jit
 from robustreg.numerics.weighted import median, robust_scale
 
 
@@ -21,6 +22,30 @@ class Units:
         return (X - self.x_mean) / self.x_scale
 
 
+@jit
+def _transpose(X: Array, w: Array, centre: bool, means: Array, columns: Array) -> None:
+    """Copy X's columns into rows and, with `centre`, take out their weighted means.
+
+    The heaviest row is taken out first, so that a constant column becomes exactly 0.
+    """
+    (n, p), heaviest, mass = X.shape, 0, 0.0
+    for start in range(0, n, 64):  # transposing is faster within the cache
+        for j in range(p):
+            for i in range(np.uint64(start), np.uint64(min(start + 64, n))):
+                columns[j, i] = X[i, j]
+    for row in range(n):
+        mass += w[row]
+        heaviest = row if w[row] > w[heaviest] else heaviest
+    for j in range(p * centre):
+        origin, total = X[heaviest, j], 0.0
+        for row in range(n):
+            columns[j, row] -= origin
+            total += w[row] * columns[j, row]
+        for row in range(n):
+            columns[j, row] -= total / mass
+        means[j] = origin + total / mass
+
+
 def standard_columns(
     X: Array, w: Array, scale: bool = True, centre: bool = True
 ) -> tuple[Array, Array, Array]:
@@ -29,16 +54,9 @@ def standard_columns(
     `centre` alone only takes X to mean 0. A constant column becomes exactly 0, with SD infinity.
     """
     means, sds, columns = np.zeros(X.shape[1]), np.ones(X.shape[1]), np.empty(X.shape[::-1])
-    for start in range(0, len(X), 2048):  # transposing is faster within the cache
-        columns[:, start : start + 2048] = X[start : start + 2048].T
-    if scale or centre:
-        share, origin = w / w.sum(), X[w.argmax()]
-        columns -= origin[:, None]
-        mean = columns @ share
-        columns -= mean[:, None]
-        means = origin + mean
+    _transpose(for_loops(X), for_loops(w), bool(scale or centre), means, columns)
     if scale:
-        sd = np.sqrt(np.einsum("ji,ji,i->j", columns, columns, share))
+        sd = np.sqrt(np.einsum("ji,ji,i->j", columns, columns, w / w.sum()))
         if not np.isfinite(sd).all():
             raise ValueError("X has values too large to square (over 1e150); rescale them.")
         # Columns that differ only in their last bits are constant, not a signal to magnify.

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -28,6 +29,7 @@ _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _MESSAGE_LENGTH = 300
 SATURATED = f"{SaturationWarning.__name__}: {SATURATION}"
 _WARM_UP_ROWS = 40
+_BATCH_DRAWS, _BATCH_CELLS, _BATCH_SECONDS = 25, 100_000, 0.03  # the most in one batch of draws
 _warmed_up: set[tuple[type, Any]] = set()
 
 
@@ -63,7 +65,7 @@ class _Contender:
 
     def usable(self, data: ModelData) -> ModelData:
         """A method that does not impute gets the complete rows."""
-        if self.method.imputes or not np.isnan(data.X).any():
+        if self.method.imputes or not math.isnan(np.vdot(data.X, data.X)):
             return data
         if np.count_nonzero(complete := ~np.isnan(data.X).any(axis=1)) < 2:
             raise ValueError("Fewer than 2 rows are complete, and the method does not impute.")
@@ -109,6 +111,24 @@ class _Sheet:
         self.numbers: dict[str, Array] = defaultdict(partial(np.full, size, np.nan))
         self.seconds = self.numbers["time"]
         self.reserved = RESERVED | chunk.measures.custom.keys()
+
+    def record_batch(self, first: int, contenders: list[_Contender], draws: list[Draw]) -> None:
+        """Each method fits all the draws in turn, while its code is in the processor's cache."""
+        batch = []
+        for at, draw in enumerate(draws, first):
+            if draw.X.shape[1] != self.p:
+                raise ValueError(
+                    "The number of columns of X must be the same throughout a scenario."
+                )
+            if draw.coef is not None:
+                self.truth[at, 1:] = draw.coef
+            if draw.intercept is not None:
+                self.truth[at, 0] = draw.intercept
+            batch.append((at, draw, draw.model_data()))
+        for place, contender in enumerate(contenders):
+            for at, draw, data in batch:
+                row = at * len(contenders) + place
+                self.record(row, contender, draw, data, self.chunk.replications[at])
 
     def record(
         self, row: int, contender: _Contender, draw: Draw, data: ModelData, replication: int
@@ -168,23 +188,18 @@ def run_chunk(chunk: Chunk) -> tuple[int, Rows, float]:
     for contender in contenders:
         contender.warm_up(draw)
     sheet = _Sheet(chunk, draw.X.shape[1])
-    start, row, done = perf_counter(), 0, 0
-    for replication in chunk.replications:
-        if done:
-            draw = chunk.source.draw(replication)
-        if draw.X.shape[1] != sheet.p:
-            raise ValueError("The number of columns of X must be the same throughout a scenario.")
-        data = draw.model_data()
-        if draw.coef is not None:
-            sheet.truth[done, 1:] = draw.coef
-        if draw.intercept is not None:
-            sheet.truth[done, 0] = draw.intercept
-        for contender in contenders:
-            sheet.record(row, contender, draw, data, replication)
-            row += 1
-        done += 1
-        if perf_counter() - start > chunk.seconds:
+    # Users' code may carry state from a draw to its fits, and so gets one draw at a time.
+    ours = all(contender.ours for contender in contenders) and not chunk.measures.custom
+    most = min(_BATCH_CELLS // max(draw.X.size, 1), _BATCH_DRAWS) if ours else 1
+    start, draws, done = perf_counter(), [draw], 0
+    while draws:
+        sheet.record_batch(done, contenders, draws)
+        done += len(draws)
+        spent = perf_counter() - start
+        if spent > chunk.seconds:
             break
+        size = max(int(min(most, _BATCH_SECONDS * done / (spent or 1.0))), 1)
+        draws = [chunk.source.draw(each) for each in chunk.replications[done : done + size]]
     return chunk.scenario, sheet.finish(done), (perf_counter() - start) / done
 
 

@@ -82,7 +82,7 @@ def minimise(
         centre, spread = 0.0, max(spread, 1e-4 * abs(centre))
     solve = pooling.solve if pooling.pays(M, table) else newton.solve
     answers, history = solve(M, dense, free, (y - centre)[None], w, table, spread, tol)
-    steps, converged = answers[:, -2:].sum(axis=0).tolist()
+    steps, converged = map(sum, answers.T[-2:].tolist())
     rounds = history if len(history) else None
     intercept = answers[:, -3] + centre
     return Path(answers[:, :-3], intercept, int(steps), converged == len(table), rounds)

@@ -30,7 +30,7 @@ TARGET, TUBE_LO, TUBE_HI, CAP_LO, CAP_HI, CURVATURE, SIGMA, BEND, PARENT = range
 
 MAX_STEPS, MAX_PROXIMAL, MAX_ROUNDS = 1000, 300, 1000
 SETTLED = 100  # a round that moves no residual by this many tolerances is the last
-_INEXACT = 1e-3  # a round is solved to this share of the move that the round before it made
+_START = 1e-3  # the tolerance of a bounded loss's first round, which only gives it a start
 ATTAINABLE = 1e-6  # the tolerance once sigma has long been held at its limit
 _BLOCK = 512  # rows gathered at a time for the Hessian
 _CACHED = 16  # rows whose features stay in the processor's cache while the others pass
@@ -486,7 +486,6 @@ def solve(
         sigma = start = problem[SIGMA] or 30 * max(problem[CAP_LO], problem[CAP_HI]) / scale
         share.fill(1.0)
         steps, converged, rounds = 0, False, 0
-        slack = problem[BEND] and _INEXACT * scale
         while rounds < MAX_ROUNDS:
             converged = False
             for attempt in range(MAX_PROXIMAL):
@@ -504,7 +503,7 @@ def solve(
                 )  # fmt: skip
                 steps += taken
                 beyond, allowed = 0, scale * (tol if attempt < 50 else max(tol, ATTAINABLE))
-                allowed = max(allowed, slack)
+                allowed = max(allowed, _START * scale * (bend > 0 and rounds == 0))
                 for i in range(n):
                     beyond += not relax * abs(U[i] - centre[i]) <= allowed
                 if beyond == 0 or taken == MAX_STEPS:
@@ -515,20 +514,19 @@ def solve(
                 b = _centre_intercept(work, t, problem, b)
             if bend == 0:
                 break
-            objective, moved = 0.0, 0.0
+            objective, beyond = 0.0, 0
             for j in range(k):
                 objective += x[j] * (F[j] if dense else x[j]) / 2
             for i in range(n):
                 r = t[i] - F[i] - b
-                moved = max(moved, abs(r - last[i]))
+                beyond += rounds == 0 or abs(r - last[i]) > SETTLED * tol * scale
                 last[i] = r
             objective += majorise(last, w, problem, share)
             history[rounds] = objective
             rounds += 1
-            settled = rounds > 1 and moved <= SETTLED * tol * scale
-            if (settled and slack <= tol * scale) or not converged:
+            if beyond == 0 or not converged:
                 break
-            converged, slack = False, min(slack, _INEXACT * moved) * (not settled)
+            converged = False
             if rounds == 1:
                 sigma = 30 * start
         for j in range(k):

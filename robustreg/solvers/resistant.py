@@ -10,11 +10,12 @@ from robustreg.numerics.weighted import (
     scale_about_median,
 )
 from robustreg.robust.ties import least_scale
-from robustreg.solvers import newton
+from robustreg.solvers import conjugate, newton
 from robustreg.solvers.losses import TOL, Grid, Loss, Path, minimise, problems, settings
 from robustreg.solvers.spaces import Space
 
 _TINY = 1e-6  # residuals below this share of the spread of y count as 0
+_MANY_ROWS = 800  # of a kernel matrix, from which a ridge fit tries conjugate gradients
 _KNEE = 0.2  # scales over which a search rounds the bounded loss's kink, which saves most steps
 
 
@@ -48,10 +49,16 @@ def resistant_weights(space: Space, y: Array, w: Array) -> tuple[Array, Array]:
     weights = bisquare(residuals / scale)
     if scale <= _TINY * unit:  # most rows lie on the pilot fit exactly
         return weights, residuals
-    ridge = problems(curvature=min((unit / scale) ** 2, 1e8))
+    C = min((unit / scale) ** 2, 1e8)
+    ridge, iterate = problems(curvature=C), space.dense and len(y) > _MANY_ROWS
     for _ in range(5):
-        fit = minimise(space.M, space.dense, *discount(y, w, weights, residuals), ridge)
-        residuals = y - fit.coef[0] @ space.M - fit.intercept
+        target, mass = discount(y, w, weights, residuals)
+        left = conjugate.ridge_residuals(space.M, target, mass, C, TOL) if iterate else None
+        if left is None:
+            fit, iterate = minimise(space.M, space.dense, target, mass, ridge), False
+            residuals = y - fit.coef[0] @ space.M - fit.intercept
+        else:
+            residuals = y - target + left
         previous, weights = weights, bisquare(residuals / scale)
         if np.abs(weights - previous).max() < 0.05:
             break
@@ -74,6 +81,7 @@ class Reweighted(Loss):
 
     def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
         weights, residuals = resistant_weights(space, y, w)
+        self.loss.rough = self.rough
         return self.loss.solve(space, *discount(y, w, weights, residuals), tol)
 
 

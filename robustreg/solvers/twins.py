@@ -10,7 +10,7 @@ from scipy.linalg import blas, lapack
 
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.linalg import spectrum
-from robustreg.solvers import newton
+from robustreg.solvers import conjugate, newton
 from robustreg.solvers.losses import (
     TOL,
     Grid,
@@ -23,6 +23,9 @@ from robustreg.solvers.losses import (
     settings,
 )
 from robustreg.solvers.spaces import Space
+
+_MANY_ROWS = 300  # from which conjugate gradients beat a factorisation for each alpha
+_ROUGH = 1e-5  # of the spread of y: the root mean square error that a search allows them
 
 
 class _Design:
@@ -76,10 +79,12 @@ def _smoothers(
             yield turn @ Zt, turn.__rmatmul__
         return
     n, root = len(w), np.sqrt(w)
-    Zt = np.asfortranarray(Zt * root)
+    Zt = np.multiply(Zt, root, order="F")
     for alpha in alphas:
         # With R'R = ZZ' + alpha I, H = I - alpha (R'R)^-1, both for rows scaled by sqrt(w).
-        R = lapack.dtpqrt(0, min(n, 32), np.sqrt(alpha) * np.eye(n, order="F"), Zt)[0]
+        R = lapack.dtpqrt(
+            0, min(n, 32 if n < 2000 else 128), np.sqrt(alpha) * np.eye(n, order="F"), Zt
+        )[0]
         inverse = lapack.dpotri(R)[0]
         H = inverse + inverse.T
         H.flat[:: n + 1] = inverse.diagonal() - 1 / alpha
@@ -118,9 +123,33 @@ class Twin(Loss):
         self.table[:, newton.SIGMA] = np.where(position == 0, 10, C if "delta" in grid else 100)
 
     def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
-        design, (centre, spread) = _Design(space, w), locate(y)
+        centre, spread = locate(y)
         spread = max(spread, 1e-4 * abs(centre))
-        parts, steps, converged = [], 0, True
+        if space.dense and len(y) >= _MANY_ROWS and self.table[0, newton.CURVATURE] < np.inf:
+            allowed = spread * (max(tol, _ROUGH) if self.rough else tol)
+            if path := self._iterated(space.M, y, w, allowed):
+                return path
+        return self._factorised(space, y, w, spread, tol)
+
+    def _iterated(self, K: Array, y: Array, w: Array, allowed: float) -> Path | None:
+        """Both bounds of every setting at once, where g is smooth."""
+        shape = 2, len(self.alphas), len(self.table)
+        side, which, row = np.indices(shape).reshape(3, -1)
+        table = self.table[row]
+        epsilon = self.epsilons[table[:, newton.TARGET].astype(np.intp)]
+        targets = np.outer(1 - 2 * side, y) - epsilon[:, None]
+        C, caps = table.T[[newton.CURVATURE, newton.CAP_LO]]
+        found = conjugate.huber_bounds(K, w, targets, self.alphas[which], C, caps, allowed)
+        if found is None:
+            return None
+        lower, mirrored = np.split(found[0], 2)
+        return average_bounds(
+            Path(lower[:, :-1], lower[:, -1], found[1]),
+            Path(-mirrored[:, :-1], -mirrored[:, -1], 0),
+        )
+
+    def _factorised(self, space: Space, y: Array, w: Array, spread: float, tol: float) -> Path:
+        design, parts, steps, converged = _Design(space, w), [], 0, True
         for M, to_theta in _smoothers(design.Zt, w, self.alphas, space.dense):
             bounds = []
             for sign in (1, -1):  # the upper bound is the lower one for -y, negated

@@ -1,0 +1,52 @@
+"""Conjugate gradients against the normal equations and the exact Newton solver."""
+
+import numpy as np
+import pytest
+
+import robustreg as rr
+from robustreg.solvers import conjugate, twins
+from robustreg.solvers.kernels import Kernel, dense_space
+
+
+def sample(seed, n=320, p=8):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p))
+    y = np.sin(X[:, 0]) + X[:, 1] + 0.3 * rng.standard_t(2, n)
+    return X, y, np.where(rng.random(n) < 0.1, 1e-9, rng.uniform(0.3, 3, n))
+
+
+def test_ridge_residuals_solve_the_normal_equations():
+    X, y, w = sample(0, n=900)
+    K, ones = Kernel("rbf", 0.002)(X, X), np.ones((len(y), 1))
+    system = np.block([[K + np.diag(1 / (3 * w)), ones], [ones.T, np.zeros((1, 1))]])
+    *x, b = np.linalg.solve(system, np.append(y, 0))
+    assert conjugate.ridge_residuals(K, y, w, 3, 1e-10) == pytest.approx(y - K @ x - b, abs=1e-7)
+    assert conjugate.ridge_residuals(Kernel("rbf", 0.1)(X, X), y, w, 1e6, 1e-10) is None
+
+
+@pytest.mark.parametrize(
+    ("gamma", "alphas", "weights"),
+    [(0.003, [10, 1e-3, 1e-7], [0.1, 10]), (1.0, [10, 1e-7], [0.1, 10]), (0.003, [1e-3], [0.5])],
+)
+def test_twin_bounds_are_those_of_the_exact_solver(gamma, alphas, weights):
+    X, y, w = sample(1)
+    space = dense_space(Kernel("rbf", gamma), X)
+    grid = {"alpha": alphas, "C": weights, "delta": [1.345, 0.1], "epsilon": [0.0, 0.2]}
+    loss = twins.Twin({name: np.array(values) for name, values in grid.items()})
+    found, exact = loss._iterated(space.M, y, w, 1e-9), loss._factorised(space, y, w, 1.0, 1e-10)
+    new = space.embed(sample(2)[0]).T
+    for ours, theirs in (found, exact), (found.half_width, exact.half_width):
+        expected = theirs.coef @ new + theirs.intercept[:, None]
+        assert ours.coef @ new + ours.intercept[:, None] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("gamma", ["auto", 0.5])
+def test_tuning_and_falling_back_give_the_exact_fit(gamma, monkeypatch):
+    X, y, _ = sample(3, n=400, p=60)
+    model = rr.RHNTSVR(kernel="rbf", gamma=gamma, alpha=[1.0, 1e-3])
+    found = model.fit(X, y).fit_
+    monkeypatch.setattr(twins, "_MANY_ROWS", np.inf)
+    exact = model.fit(X, y).fit_
+    assert found.params == exact.params
+    assert found.cv_results["score"] == pytest.approx(exact.cv_results["score"], rel=1e-4)
+    assert found.predict(X) == pytest.approx(exact.predict(X), abs=1e-6)
