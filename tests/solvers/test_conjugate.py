@@ -26,7 +26,7 @@ def test_ridge_residuals_solve_the_normal_equations():
 
 @pytest.mark.parametrize(
     ("gamma", "alphas", "weights"),
-    [(0.003, [10, 1e-3, 1e-7], [0.1, 10]), (1.0, [10, 1e-7], [0.1, 10]), (0.003, [1e-3], [0.5])],
+    [(0.003, [10, 1e-3], [0.1, 10]), (1.0, [10, 1e-7], [0.1, 10]), (0.003, [1e-3], [0.5])],
 )
 def test_twin_bounds_are_those_of_the_exact_solver(gamma, alphas, weights):
     X, y, w = sample(1)
@@ -38,6 +38,22 @@ def test_twin_bounds_are_those_of_the_exact_solver(gamma, alphas, weights):
     for ours, theirs in (found, exact), (found.half_width, exact.half_width):
         expected = theirs.coef @ new + theirs.intercept[:, None]
         assert ours.coef @ new + ours.intercept[:, None] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_tiny_alpha_meets_the_optimality_conditions():
+    """Given which residuals lie on which piece of the loss, least squares gives theta."""
+    X, y, w = sample(1)
+    K, alphas, C, cap = Kernel("rbf", 0.003)(X, X), np.array([1e-7, 1e-5]), 10.0, 3.0
+    settings = alphas, np.full(2, C), np.full(2, cap)
+    answers, _ = conjugate.huber_bounds(K, w, np.array([y, y]), *settings, 1e-9)
+    Z = np.column_stack([K * np.sqrt(w), np.ones(len(y))])
+    for alpha, answer in zip(alphas, answers, strict=True):
+        fitted = K @ answer[:-1] + answer[-1]
+        capped = C * (y - fitted) < -cap
+        root = np.sqrt(w * (1 + C * ((y < fitted) & ~capped)))
+        stacked = np.vstack([Z * root[:, None], np.sqrt(alpha) * np.eye(len(y) + 1)])
+        theta = np.linalg.lstsq(stacked, np.r_[root * (y - cap * capped), np.zeros(len(y) + 1)])[0]
+        assert fitted == pytest.approx(Z @ theta, abs=1e-6)
 
 
 @pytest.mark.parametrize("gamma", ["auto", 0.5])
