@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,8 @@ def least_width(terms: list[tuple[Variable, ...]], values: Values) -> int:
 class Coding:
     """The columns of each term, learnt from the training rows. The intercept is not among them.
 
-    formulaic codes the factors and products. It sees only aliases, so no name is read as code.
+    The usual dummies and their products are built here, as a call of formulaic takes longer than a
+    small fit. formulaic codes all others. It sees only aliases, so no name is read as code.
     """
 
     def __init__(
@@ -109,12 +111,51 @@ class Coding:
             inputs[self._aliases[v]] = C(factor, values[v].contrasts, levels=names)
         return inputs
 
+    def _is_usual(self, terms: list[tuple[Variable, ...]], values: Values) -> bool:
+        """Whether every factor is compared with its first level, in every term.
+
+        That is so under the default contrasts if each term comes after its margins.
+        """
+        seen: set[frozenset[Variable]] = {frozenset()} if self.intercept else set()
+        for term in terms:
+            if any(frozenset(term) - {v} not in seen for v in term if v in self.factors):
+                return False
+            seen.add(frozenset(term))
+        return all(
+            values[v].contrasts is None and len(self.factors[v]) > 1
+            if v in self.factors
+            else values[v].ndim == 1
+            for v in self._aliases
+        )
+
+    def _usual_names(self, term: tuple[Variable, ...], labels: dict[Variable, str]) -> list[str]:
+        parts = [
+            [f"{labels[v]}[T.{level}]" for level in self.factors[v][1:]]
+            if v in self.factors
+            else [labels[v]]
+            for v in term
+        ]
+        return [":".join(reversed(each)) for each in product(*reversed(parts))]
+
+    def _fill_usual(self, values: Values, X: Array) -> None:
+        """Write the coded terms into X, which has a row for each column of the design."""
+        blocks = {v: values[v][None] for v in self._aliases.keys() - self.factors}
+        for v, levels in self.factors.items():
+            codes = level_positions(levels, values[v].values, v.label)
+            blocks[v] = codes == np.arange(1, len(levels))[:, None]
+        for label in self._coded:
+            block, *others = map(blocks.__getitem__, self.variables[label])
+            for other in others:
+                block = (other[:, None] * block).reshape(len(other) * len(block), X.shape[1])
+            X[self.terms[label]] = block
+
     def _coded_names(self, values: Values, labels: dict[Variable, str]) -> dict[str, list[str]]:
         """Let formulaic learn its terms from one row, and give its columns the user's names."""
         terms = {k: term for k, term in self.variables.items() if term[0] in self._aliases}
         self._coded, variables = set(terms), list(self._aliases)
-        if not terms:
-            return {}
+        self._spec: Any = None
+        if self._is_usual(list(terms.values()), values):
+            return {label: self._usual_names(term, labels) for label, term in terms.items()}
         specs = ["1"] * self.intercept + [
             ":".join(map(self._aliases.__getitem__, t)) for t in terms.values()
         ]
@@ -143,7 +184,9 @@ class Coding:
         for label, term in self.variables.items():
             if label not in self._coded:
                 X[self.terms[label]], coded[self.terms[label]] = values[term[0]].T, False
-        if self._coded:
+        if self._spec is None:
+            self._fill_usual(values, X)
+        else:
             inputs = self._inputs(values, slice(None))
             X[coded] = np.asarray(
                 self._spec.get_model_matrix(pd.DataFrame(index=range(n_rows)), inputs)

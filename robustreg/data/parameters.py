@@ -34,8 +34,12 @@ class Parameters:
 
     def rows(self, chosen: Any) -> Array:
         """The combinations that give the coefficients at these positions."""
-        lift = sparse.eye_array(len(self.names), format="csr") if self.lift is None else self.lift
-        return lift[np.asarray(chosen, dtype=np.intp)].toarray()
+        chosen = np.asarray(chosen, dtype=np.intp)
+        if self.lift is not None:
+            return self.lift[chosen].toarray()
+        rows = np.zeros((len(chosen), len(self.names)))
+        rows[np.arange(len(chosen)), chosen] = 1.0
+        return rows
 
     def blocks(self) -> Iterator[Array]:
         """The `rows` of all coefficients, a few at a time."""

@@ -141,6 +141,21 @@ class Composed(Regressor):
             raise space
         return space, loss.solve(space, y, w)
 
+    def _predictions(
+        self, loss: Loss, X: Array, y: Array, w: Array, new: Array, choices: Choices, size: int
+    ) -> Array:
+        """A row of predictions of the `new` rows for each of the `size` settings."""
+        n_spaces, previous = len(list(product(*choices.values()))), None
+        predictions = np.full((n_spaces, size // n_spaces, len(new)), np.nan)
+        for j, space in enumerate(self._spaces(X, y, w, choices)):
+            if space is previous:
+                predictions[j] = predictions[j - 1]
+            elif isinstance(space, Space):
+                path = loss.solve(space, y, w, _SEARCH_TOL)
+                predictions[j] = path.coef @ space.embed(new).T + path.intercept[:, None]
+            previous = space
+        return predictions.reshape(size, -1)
+
     def _left_out(self, loss: Loss, X: Array, y: Array, w: Array, choices: Choices) -> list[Array]:
         """The exact leave-one-out residuals in each space. The rows are distinct, in order of y."""
         spaces = self._spaces(X, y, w, choices)
@@ -282,17 +297,8 @@ class _Plan:
         self, choices: Choices, loss: Loss, size: int, X: Array, y: Array, w: Array, new: Array
     ) -> Array:
         units, X, y = self._standardize(X, y, w, loss)
-        n_spaces = len(list(product(*choices.values())))
-        predictions = np.full((n_spaces, size // n_spaces, len(new)), np.nan)
-        new, previous = units.of_x(new), None
-        for j, space in enumerate(self.model._spaces(X, y, w, choices)):
-            if space is previous:
-                predictions[j] = predictions[j - 1]
-            elif isinstance(space, Space):
-                path = loss.solve(space, y, w, _SEARCH_TOL)
-                predictions[j] = path.coef @ space.embed(new).T + path.intercept[:, None]
-            previous = space
-        return predictions.reshape(size, -1) * units.y_scale + units.y_centre
+        predictions = self.model._predictions(loss, X, y, w, units.of_x(new), choices, size)
+        return predictions * units.y_scale + units.y_centre
 
     def _leave_one_out(self, data: ModelData, choices: Choices, loss: Loss) -> tuple[Array, Array]:
         rows, w = merge_rows(data.X, data.y, data.frequencies)

@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.levels import Levels
@@ -57,8 +56,10 @@ class Span:
     def bread(self) -> Array:
         """From the coordinates of `basis` to the fit at the centre and the slopes."""
         turn = self.axes / np.sqrt(self.variances) / self.spread[:, None]
-        first = np.ones((1, int(self.intercept and not self.levels)))
-        return block_diag(first, turn) / np.sqrt(self.w.sum())
+        first = int(self.intercept and not self.levels)
+        bread = np.zeros((1 + len(turn), first + turn.shape[1]))
+        bread[0, :first], bread[1:, first:] = 1.0, turn
+        return bread / np.sqrt(self.w.sum())
 
     @cached_property
     def basis(self) -> Array:

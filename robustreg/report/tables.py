@@ -121,7 +121,7 @@ def _in_one_unit(frame: pd.DataFrame, digits: int) -> dict[str, list[str]]:
     names = [n for n, values in frame.items() if values.dtype.kind == "f" and n in _ONE_UNIT]
     if "se" not in names or names[0] == "se" or not frame.columns.is_unique:
         return {}
-    first, *others = (frame[[name]].to_numpy(dtype=float, na_value=np.nan) for name in names)
+    first, *others = (frame[name].to_numpy(dtype=float, na_value=np.nan)[:, None] for name in names)
     texts = format_estimates(first, others[names.index("se") - 1], others, digits)
     return {name: [row[0] for row in rows] for name, rows in zip(names, texts, strict=True)}
 

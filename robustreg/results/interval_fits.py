@@ -68,7 +68,9 @@ def has_intervals(formula: str, frame: pd.DataFrame, method: Any = None) -> bool
     """Whether the formula or the method asks for intervals. `.` alone does not pair columns."""
     if _estimator(method) is not None:
         return True
-    stems, typed = list(interval_pairs(frame)), _typed(_with_bands(formula, frame))
+    special = any(isinstance(each, pd.IntervalDtype | pd.CategoricalDtype) for each in frame.dtypes)
+    stems = list(interval_pairs(frame))
+    typed = _typed(_with_bands(formula, frame)) if special else set()
     if not (stems or typed):
         return False
     names = list(dict.fromkeys(map(str, frame.columns)))

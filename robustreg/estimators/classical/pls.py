@@ -100,6 +100,15 @@ class PLS(PLSFeatures):
     def _loss(self, grid: Grid) -> Loss:
         return _OnUncorrelated()
 
+    def _predictions(
+        self, loss: Loss, X: Array, y: Array, w: Array, new: Array, choices: Choices, size: int
+    ) -> Array:
+        """The scores are uncorrelated, so each component adds one term to the last prediction."""
+        *_, space = self._spaces(X, y, w, {"n_components": choices["n_components"][-1:]})
+        path = loss.solve(space, y, w)
+        terms = np.vstack([np.full(len(new), path.intercept[0]), path.coef.T * space.embed(new).T])
+        return terms.cumsum(axis=0)[np.minimum(choices["n_components"], len(space.M))]
+
     def _scores(self, residuals: Array, w: Array, loss: Loss) -> Array:
         return np.sqrt(residuals**2 @ w / w.sum())
 
