@@ -163,10 +163,10 @@ def _track_rows(
         rows[np.uint64(m)] = i
         m += (zone[i] > 0) > member[i]
     for a in range(stay, m):
-        i, slot = np.uint64(rows[a]), np.uint64(slots[a])
-        member[i] = True
+        row, slot = np.uint64(rows[a]), np.uint64(slots[a])
+        member[row] = True
         for j in range(gathered.shape[1]):
-            gathered[slot, j] = M[j, i]
+            gathered[slot, j] = M[j, row]
     if not dense:
         _multiply_rows(gathered, slots, stay, m, products)
     G, place = (M, rows) if dense else (products, slots)
