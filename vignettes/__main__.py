@@ -1,7 +1,8 @@
 """Run the vignettes and render each as a Markdown page: `python -m vignettes [NAME ...]`.
 
 A source is a script in cells. `# %% [markdown]` starts a cell of comments, which become prose, and
-`# %%` a cell of code. What a cell prints, and its last expression, appear below it.
+`# %%` a cell of code. What a cell prints, and its last expression, appear below it. Without a
+name, the output of each manual page's first example is refreshed too.
 """
 
 import ast
@@ -15,6 +16,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from robustreg.report.tables import to_markdown
+from vignettes._manual import GUIDES, refresh
 
 HERE = Path(__file__).parent
 SOURCES = sorted(HERE.glob("[!_]*.py"))
@@ -64,3 +66,5 @@ def render(source: Path, folder: Path) -> Path:
 if __name__ == "__main__":
     for source in [HERE / f"{name}.py" for name in sys.argv[1:]] or SOURCES:
         print(render(source, HERE))
+    for page in [] if sys.argv[1:] else GUIDES:
+        print(refresh(page))
