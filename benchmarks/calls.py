@@ -1,6 +1,7 @@
 """CPU seconds of the public calls under their defaults, from small to large data.
 
-`python -m benchmarks.calls [--write] [--sizes=50x5,5000x50]`
+`python -m benchmarks.calls [--write] [--sizes=50x5,5000x50] [--reports]`; the last runs only the
+quick table of effects, tables and competitors.
 """
 
 import resource
@@ -24,6 +25,8 @@ GRID = "50x5,50x50,50x2000,5000x5,5000x50,5000x2000,500000x5,500000x50"
 SIZES = next((a.split("=")[1] for a in sys.argv if a.startswith("--sizes=")), GRID)
 BUDGET = 3.0  # seconds for a cell of repeated fits, beyond which only some of them are run
 MOST_COMPARED = 3_000_000  # cells of X; `compare` takes minutes on more
+REPORTED = (50, 5), (5000, 50), (500_000, 5)
+COMPETITORS = "m", "mm", "lts", "ridge", "lasso", "pls"
 FORMULA = "y ~ ."
 LINEAR = rr.AdaptiveRegressor, rr.PFC, rr.PCR, rr.PCRSVR, rr.PFCRSVR, rr.SVR, rr.EQSVR, rr.RHNTSVR
 CURVED = rr.SVR, rr.LSSVR, rr.RHNTSVR
@@ -92,6 +95,22 @@ def column(n, p):
     return cells
 
 
+def reports(n, p):
+    """What follows a least squares fit with a factor and an interaction, and the competitors."""
+    data = draw(n, p).assign(g=np.array(list("abcd"))[np.arange(n) % 4])
+    fitting, result = timed(lambda: rr.fit("y ~ . + g:x0", data, "ols"))
+    calls = {
+        "its summary": lambda: str(result.summary()),
+        "effects": lambda: str(result.effects("x0", by="g")),
+        "contrasts": lambda: str(result.contrasts("g")),
+        "slopes": lambda: str(result.slopes("x0", by="g")),
+        "table of two fits": lambda: str(rr.table([result, result])),
+    }
+    calls |= {f'fit, "{name}"': partial(rr.fit, FORMULA, data, name) for name in COMPETITORS}
+    times = {name: shown(timed(call)[0]) for name, call in calls.items()}
+    return {'fit, "ols" with a factor': shown(fitting), **times}
+
+
 def estimators(n, p):
     X = draw(n, p)
     y = X.pop("y")
@@ -108,6 +127,13 @@ def warm_up():
         rr.diagnose(FORMULA, data)
         estimators(n, p)
         rr.simulate(rr.designs.collinear(n=n, p=p), ["adaptive"], 2)
+
+
+def publish_reports():
+    with threadpool_limits(1):
+        reports(6000, 5), reports(60, 5)  # loads every module and compiled loop
+        table = pd.DataFrame({f"{n:,} × {p:,}": reports(n, p) for n, p in REPORTED})
+    publish("calls-reports", table.rename_axis("CPU seconds at n × p").reset_index())
 
 
 def main():
@@ -127,4 +153,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    publish_reports()
+    if "--reports" not in sys.argv:
+        main()

@@ -46,7 +46,7 @@ def whole_study(peer_replications=5):
     peer *= 100 / peer_replications
     row = {"ours, 6 methods (s)": ours, "e1071, 3 methods (s)": peer, "ratio": peer / ours}
     publish(
-        "linear-study", pd.DataFrame([row | {"target": 15, "verdict": verdict(peer >= 15 * ours)}])
+        "linear-study", pd.DataFrame([row | {"target": 20, "verdict": verdict(peer >= 20 * ours)}])
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.linalg import spectrum
-from robustreg.solvers import newton, pooling
+from robustreg.solvers import newton, pooling, starts
 from robustreg.solvers.spaces import Space
 
 # Values of each tuning parameter. The settings are their product, with the last changing fastest.
@@ -80,8 +80,16 @@ def minimise(
     centre, spread = locate(y, table[0, newton.CAP_HI] < np.inf)
     if not free:  # y cannot be centred, so its rounding error grows with its distance from 0
         centre, spread = 0.0, max(spread, 1e-4 * abs(centre))
-    solve = pooling.solve if pooling.pays(M, table) else newton.solve
-    answers, history = solve(M, dense, free, (y - centre)[None], w, table, spread, tol)
+    targets, first = (y - centre)[None], newton.COLD
+    if pooling.pays(M, table):
+        answers, history = pooling.solve(M, dense, free, targets, w, table, spread, tol)
+    else:
+        if starts.pays(M, dense, table[0]) and (
+            found := starts.warm_start(M, free, targets[0], w, table[0], spread)
+        ):
+            table = table.copy()
+            first, table[0, newton.SIGMA] = found
+        answers, history = newton.solve(M, dense, free, targets, w, table, spread, tol, first)
     steps, converged = map(sum, answers.T[-2:].tolist())
     rounds = history if len(history) else None
     intercept = answers[:, -3] + centre

@@ -32,6 +32,7 @@ MAX_STEPS, MAX_PROXIMAL, MAX_ROUNDS = 1000, 300, 1000
 SETTLED = 100  # a round that moves no residual by this many tolerances is the last
 _START = 1e-3  # the tolerance of a bounded loss's first round, which only gives it a start
 ATTAINABLE = 1e-6  # the tolerance once sigma has long been held at its limit
+COLD = np.empty(0)
 _BLOCK = 512  # rows gathered at a time for the Hessian
 _CACHED = 16  # rows whose features stay in the processor's cache while the others pass
 
@@ -444,9 +445,11 @@ def majorise(residuals: Array, w: Array, problem: Array, share: Array) -> float:
 @jit
 def solve(
     M: Array, dense: bool, free: bool, targets: Array, w: Array, problems: Array,
-    scale: float, tol: float,
+    scale: float, tol: float, first: Array,
 ) -> tuple[Array, Array]:  # fmt: skip
     """Solve each problem in turn, starting from the answer before.
+
+    `first` holds x, the intercept and the multipliers to begin with, or is `COLD`.
 
     Weights must be positive. `free` adds an unpenalised intercept. The optimality conditions are
     met to `tol * scale` in the units of the targets. Returns one row per problem, holding x, then
@@ -468,6 +471,13 @@ def solve(
     answers, peak = np.zeros((len(problems), k + 3)), np.zeros(len(problems))
     F, U, centre, share, last = work[_F], work[_U], work[_CENTRE], work[_SHARE], work[_LAST]
     b, trace, rounds = 0.0, 1e-300, 0
+    if len(first):
+        for j in range(k):
+            x[j] = first[j]
+        for i in range(n):
+            U[i] = first[k + 1 + i]
+        b = first[k]
+        _add_product(M, first[:k], F)
     for j in range(k):
         if dense:
             trace += 100 * w[j] * M[j, j]

@@ -9,7 +9,7 @@ import numpy as np
 
 from robustreg.numerics.arrays import Array
 from robustreg.solvers import newton
-from robustreg.solvers.newton import BEND, CURVATURE, TUBE_HI, TUBE_LO
+from robustreg.solvers.newton import BEND, COLD, CURVATURE, TUBE_HI, TUBE_LO
 
 
 def _band(M: Array) -> int:
@@ -31,7 +31,7 @@ class _Screen:
         """Solve a small problem, and take the residuals of all rows from it."""
         M = np.ascontiguousarray(M)
         answers, _ = newton.solve(
-            M, False, self.free, t[None].copy(), w, problem[None], self.scale, self.tol
+            M, False, self.free, t[None].copy(), w, problem[None], self.scale, self.tol, COLD
         )
         self.answer = answers[0]
         self.residuals = self.t - self.answer[:-3] @ self.M - self.answer[-3]

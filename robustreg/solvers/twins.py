@@ -156,7 +156,7 @@ class Twin(Loss):
                 u = sign * y - self.epsilons[:, None]
                 ridge = u * w if space.dense else (u * w) @ M.T
                 answers, _ = newton.solve(
-                    M, space.dense, False, u - ridge @ M, w, self.table, spread, tol
+                    M, space.dense, False, u - ridge @ M, w, self.table, spread, tol, newton.COLD
                 )
                 x = answers[:, :-3].reshape(-1, *ridge.shape) + ridge
                 bounds.append(Path(sign * x.reshape(len(answers), -1), answers[:, -3]))

@@ -27,8 +27,8 @@ def test_screened_and_whole_solutions_agree(data, free, table):
         w[11] = 5000
     assert pooling.pays(M, table)
     (whole, _), (screened, history) = (
-        solve(M, False, free, y[None], w, table, 1.0, 1e-9)
-        for solve in (newton.solve, pooling.solve)
+        solve(M, False, free, y[None], w, table, 1.0, 1e-9, *start)
+        for solve, start in ((newton.solve, [newton.COLD]), (pooling.solve, []))
     )
     assert whole[0, -1] == screened[0, -1] == 1
     np.testing.assert_allclose(screened[0, :4], whole[0, :4], atol=1e-6)

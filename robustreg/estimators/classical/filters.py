@@ -22,6 +22,8 @@ from robustreg.numerics.scaling import standard_columns
 _ROBUST_BASES: dict[str, Callable[[ModelData], Solution]] = {"m": solve_m, "mm": solve_mm}
 _FUNCTION = parameters.Rule("a function", callable)
 
+_BLOCK = 200  # rows whose residuals under every k fit in the processor's cache
+
 
 class _Axes:
     """Weighted least squares on the principal axes of the centred and scaled columns."""
@@ -52,11 +54,14 @@ class _Axes:
         return (factors * self.coefficients) @ self.to_slopes.T
 
     def ridge_leave_one_out(self, ks: Array) -> Array:
-        """The residuals under each k, when a row and all of its weight are left out."""
-        inverse = 1 / (self.eigenvalues + ks[:, None])
-        fitted = (inverse * self.eigenvalues * self.coefficients) @ self.scores.T
-        leverage = self.w * (1 / self.w.sum() + inverse @ (self.scores**2).T)
-        return (self.y - fitted) / np.maximum(1 - leverage, 1e-14)
+        """The sum of squares under each k, when each row and all of its weight are left out."""
+        inverse, total = 1 / (self.eigenvalues + ks[:, None]), np.zeros(len(ks))
+        slopes, share = inverse * self.eigenvalues * self.coefficients, 1 / self.w.sum()
+        for start in range(0, len(self.y), _BLOCK):
+            scores, y, w = (v[start : start + _BLOCK] for v in (self.scores, self.y, self.w))
+            leverage = w * (share + inverse @ (scores**2).T)
+            total += ((y - slopes @ scores.T) / np.maximum(1 - leverage, 1e-14)) ** 2 @ w
+        return total
 
 
 def _pseudo_responses(base: Solution) -> Array:
@@ -86,11 +91,11 @@ def _cross_validated(ks: Any, scaling: bool | str, data: ModelData, axes: _Axes)
         predict = partial(_ridge_predictions, ks, scaling)
         held_out = tuning.held_out_residuals(predict, data, tuning.FOLDS, None)
         assert held_out is not None
-        residuals, w = held_out
+        squares = held_out[0] ** 2 @ held_out[1]
     else:
         axes = axes if len(rows) == len(axes.y) else _Axes(data.X[rows], data.y[rows], w, scaling)
-        residuals, w = axes.ridge_leave_one_out(ks), axes.w
-    return float(ks[(residuals**2 @ w).argmin()])
+        squares = axes.ridge_leave_one_out(ks)
+    return float(ks[squares.argmin()])
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,8 @@ def _fit_lasso(alpha: Any, cv: Any, data: ModelData) -> Fit:
         alphas = np.unique(np.asarray(alpha, dtype=np.float64))[::-1]
     predict, best = partial(_predict, alphas), float(alphas[0])
     if len(alphas) > 1 and (held_out := tuning.held_out_residuals(predict, data, cv, None)):
-        errors = np.average(held_out[0] ** 2, axis=1, weights=held_out[1])
+        residuals, w = held_out
+        errors = np.square(residuals, out=residuals) @ w / w.sum()
         table, best = {"alpha": alphas, "score": errors}, float(alphas[errors.argmin()])
     slopes = problem.solve(np.array([best]))
     coef = slopes[0] / problem.sds
