@@ -476,7 +476,7 @@ def solve(
             x[j] = first[j]
         for i in range(n):
             U[i] = first[k + 1 + i]
-        b = first[k]
+        b = float(first[k])
         _add_product(M, first[:k], F)
     for j in range(k):
         if dense:
