@@ -46,6 +46,6 @@ benchmarks: $(ENV)/ready
 .conda-test/ready: setup.cfg
 	$(CONDA) create -q -y -p $(CURDIR)/.conda-test --override-channels -c conda-forge \
 		python=3.12 pip r-base r-e1071 r-pls r-robustbase rpy2 ipopt \
-		r-aer r-emmeans r-estimatr r-faraway r-fixest r-mass r-mgcv r-reticulate r-sandwich
+		r-aer r-emmeans r-estimatr r-faraway r-fixest r-islr r-mass r-mgcv r-reticulate r-sandwich
 	$(RUN) python -m pip install -q -e ".[test,files,ipopt,cluster,r]"
 	touch $@

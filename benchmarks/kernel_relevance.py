@@ -60,5 +60,5 @@ def against_plain(draws=5):
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        publish("relevance-gam", against_gam())
-        publish("relevance-functions", against_plain())
+        publish("relevance-gam", against_gam().round(2))
+        publish("relevance-functions", against_plain().round(2))

@@ -298,3 +298,12 @@ def test_beside_a_common_curve_the_levels_get_differences():
     assert list(pvalues.index) == ["s(wave)", "s(wave, by=g)[b]", "s(wave, by=g)[c]"]
     assert pvalues.iloc[0] < 1e-10 and pvalues.iloc[1] > 0.01 and pvalues.iloc[2] < 1e-4
     assert rmse(result, data.assign(mean=data["mean"] + extra)) < 0.07
+
+
+def test_incomplete_rows_are_left_out():
+    data = sample().assign(count=np.arange(200) % 3)
+    data.loc[:4, "wave"], data.loc[5:9, "z"], data.loc[10:14, "g"] = np.nan, np.nan, None
+    formula = "y ~ s(wave, by=g) + s(line) + z"
+    result = rr.fit(formula, data, frequencies="count")
+    expected = rr.fit(formula, data[15:].query("count > 0"), frequencies="count")
+    np.testing.assert_allclose(result.fitted, expected.fitted, atol=1e-8)
