@@ -226,10 +226,18 @@ def _check_spellings(factor: pd.Categorical, name: str) -> None:
             )
 
 
+def _spans_two_years(text: str) -> bool:
+    """Whether it is a school year or a season, such as 2010-11."""
+    years = re.fullmatch(r"(\d{4})[-/](\d\d)", text)
+    return years is not None and (int(years[1]) + 1) % 100 == int(years[2])
+
+
 def _written_dates(distinct: list[Any]) -> bool:
     """Whether most of the first values are dates, and some of them are text."""
     first = [v for v in distinct[:50] if str(v).lower() not in MISSING]
     dated = sum(bool(_DATE.fullmatch(str(v))) for v in first)
+    if all(_spans_two_years(str(v)) for v in first):
+        return False
     return 2 * dated > len(first) and pd.api.types.infer_dtype(distinct) in ("string", "mixed")
 
 

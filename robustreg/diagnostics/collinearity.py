@@ -104,7 +104,7 @@ class Diagnosis(Reportable):
         self.residual_sd = float(np.sqrt(residuals @ residuals / (n - k))) if n > k else np.nan
         self.r_squared = float(1 - residuals.var() / y.var()) if y.any() else np.nan
         rest = np.where(self._exact | (leverage > 1 - 1e-10), np.nan, 1 - leverage)
-        standardized = residuals / self.residual_sd / np.sqrt(rest)
+        standardized = residuals / (self.residual_sd * np.sqrt(rest))
         cooks = standardized**2 * leverage / (k * rest)
         index = self.frame.index
         self.leverage = pd.Series(leverage, index, name="leverage")

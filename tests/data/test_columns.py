@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import robustreg as rr
 from robustreg.data.columns import read_column
 from robustreg.data.frame import model_frame
 
@@ -163,3 +164,10 @@ def test_text_in_a_comparison_is_read_like_the_column():
     assert model_frame("y ~ I(b == 'TRUE')", data).data.X.ravel().tolist() == [1, 0, 1]
     with pytest.raises(ValueError, match="compares numbers with the text '2'"):
         model_frame("y ~ I(v == '2')", data)
+
+
+@pytest.mark.parametrize("first", [1998, 2008, 2011])
+def test_school_years_are_levels_and_not_months(first):
+    years = [f"{year}-{(year + 1) % 100:02}" for year in range(first, first + 4)]
+    data = pd.DataFrame({"year": years * 2, "y": [1.0, 5, 2, 7, 3, 7, 4, 9]})
+    assert rr.fit("y ~ year", data, "ols").params.to_numpy() == pytest.approx([2, 4, 1, 6])
