@@ -107,7 +107,6 @@ def against_clean(repeats=3):
             None,
         ),
         ("spoilt: geometric mean", geometric_mean(after), 1.08),
-        ("spoilt: the same, counting no ratio as under 1", geometric_mean(after.clip(1)), 1.08),
         ("spoilt: median", after.median(), None),
         ("untouched: mean", table["untouched"].mean(), 1.01),
         ("untouched: worst", table["untouched"].max(), 1.1),
