@@ -16,7 +16,9 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions
 
 STUDIES = {"tahir-ilyas": "tahir_ilyas", "gupta-gupta": "gupta_gupta"}
 _OWN_LAYOUT = {"sheet": None, "skip": None, "label_rows": 0, "index": None}  # of a --predict file
-DESIGNS = ("collinear", "clustered", "weighted", "serial", "functions", "intervals")
+DESIGNS = (
+    "collinear", "cellwise", "missing", "clustered", "weighted", "serial", "functions", "intervals",
+)  # fmt: skip
 
 
 def _option(help: str, metavar: str | None, *names: str, **rules: Any) -> Any:
@@ -297,7 +299,9 @@ def simulate(
     deliver(reports.of_study(name, study, measure), as_json, output or [])
 
 
-def _usual_methods(design: str) -> list[Any]:
+def _usual_methods(design: str) -> Any:
+    if design == "missing":
+        return {"impute": rr.AdaptiveRegressor(missing="impute"), "drop": "adaptive", "ols": "ols"}
     if design == "functions":
         return [method(kernel="rbf") for method in (rr.SVR, rr.TSVR, rr.RHNTSVR)]
     return ["adaptive", "uncertainsvr" if design == "intervals" else "pfcrsvr", "ols"]
