@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -65,7 +64,7 @@ class _Contender:
 
     def usable(self, data: ModelData) -> ModelData:
         """A method that does not impute gets the complete rows."""
-        if self.method.imputes or not math.isnan(np.vdot(data.X, data.X)):
+        if self.method.imputes or not np.isnan(data.X).any():
             return data
         if np.count_nonzero(complete := ~np.isnan(data.X).any(axis=1)) < 2:
             raise ValueError("Fewer than 2 rows are complete, and the method does not impute.")
@@ -124,18 +123,25 @@ class _Sheet:
                 self.truth[at, 1:] = draw.coef
             if draw.intercept is not None:
                 self.truth[at, 0] = draw.intercept
-            batch.append((at, draw, draw.model_data()))
+            data = draw.model_data()
+            batch.append((at, draw, data, bool(np.isnan(data.X).any())))
         for place, contender in enumerate(contenders):
-            for at, draw, data in batch:
+            for at, draw, data, gaps in batch:
                 row = at * len(contenders) + place
-                self.record(row, contender, draw, data, self.chunk.replications[at])
+                self.record(row, contender, draw, data, self.chunk.replications[at], gaps)
 
     def record(
-        self, row: int, contender: _Contender, draw: Draw, data: ModelData, replication: int
+        self,
+        row: int,
+        contender: _Contender,
+        draw: Draw,
+        data: ModelData,
+        replication: int,
+        gaps: bool,
     ) -> None:
         measures = self.chunk.measures
         try:
-            data = contender.usable(data)
+            data = contender.usable(data) if gaps else data
             fit, self.seconds[row], self.message[row] = contender.run(draw, data, replication)
             if draw.X_test is not None and draw.y_test is not None:
                 self.numbers["rmse"][row] = _rmse(fit.predict(draw.X_test) - draw.y_test)
