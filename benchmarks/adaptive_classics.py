@@ -86,14 +86,17 @@ write.csv(rbind(unname(cbind(rejected, y, X)), cbind(0, slopes)), row.names = FA
 
 
 def from_r(source, formula, both_settings):
-    """The default fit, the rows that lmrob rejects, and the slopes of lm and lmrob."""
+    """The default fit, the rows that lmrob rejects, and the slopes of lm and lmrob.
+
+    The columns of R's model matrix are not variables, so no cells are repaired.
+    """
     package, name = source.split("::")
     both = str(both_settings).upper()
     code = SCRIPT.format(package=package, name=name, formula=formula, both=both)
     text = subprocess.run(["Rscript", "-"], input=code.encode(), capture_output=True, check=True)
     table = pd.read_csv(io.BytesIO(text.stdout)).to_numpy(float)
     data = pd.DataFrame(table[:-2, 2:]).add_prefix("x").assign(y=table[:-2, 1])
-    return rr.fit("y ~ .", data), table[:-2, 0] > 0, table[-2:, 2:]
+    return rr.fit("y ~ .", data, cells=False), table[:-2, 0] > 0, table[-2:, 2:]
 
 
 def classics():

@@ -45,7 +45,7 @@ DRIVER_BAR = 1.2  # by which a trend's z must exceed the largest expected among 
 LEVELS_TEST = 0.005  # the level of the test for variances that differ between levels
 DRIVER_FLOORS = (1.0, 5.0, 0.2, 0.04)  # from a log SD nearly linear in x, to an SD like a power
 WIDEST = 4.5  # no row's log SD differs more from a central row's
-MOVED = (2.0, 3.5)  # Hausman's z from which precision weights fade, and at which they are gone
+MOVED = (1.5, 3.0)  # Hausman's z from which precision weights fade, and at which they are gone
 
 # The average over priors
 POWERS = (-3.0, -1.5, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 3.0)  # 0 is Zellner's prior, and 1 is ridge
