@@ -193,6 +193,8 @@ def _propose_variances(
     hidden = layout.tied or best.scale <= 3 * even.floor  # ties hide the noise of the quiet rows
     if best.df < c.LEAST_DF or best.scale <= 3 * layout.rounding or (hidden and best.kept.all()):
         return chosen
+    if len(D) < c.AMPLE_ROWS / 2 * D.shape[1]:  # a chance function would cost more than a true one
+        return chosen
     points, near = layout.points(layout.continuous, rows), _near(even, best)
     columns = points, layout.continuous, layout.n_levels
     every = w if even.codes is None else w * ~even.codes

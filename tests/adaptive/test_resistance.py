@@ -260,3 +260,8 @@ def test_textbook_outliers_and_the_rows_that_lmrob_rejects_are_flagged(source, r
     result, rejected, _ = from_r(source, CLASSICS[source], both_settings=True)
     assert set(rows) <= set(result.outliers + 1)
     assert result.flags[rejected].all() and result.flags.mean() < 0.2
+
+
+def test_no_variance_function_is_read_from_three_rows_to_a_column():
+    draw = draw_sparse(np.random.default_rng([2031, 0, 0, 5]), 100, 30, 4, "clean", "equal")
+    assert excess_error(draw, adaptive(draw.X, draw.y)) < 0.1
