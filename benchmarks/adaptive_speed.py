@@ -47,12 +47,15 @@ def against_sparse_lts():
     rows = []
     for n, p, active in SPARSE_FRESH[::2][:2]:
         draw = draw_sparse(np.random.default_rng(7), n, p, active, "scattered", "normal")
-        ours = cpu_seconds(partial(rr.AdaptiveRegressor().fit, draw.X, draw.y), 0.2)
+        models = rr.AdaptiveRegressor(), rr.AdaptiveRegressor(cells=False)
+        models[0].fit(draw.X, draw.y)  # loads the compiled loops
+        ours, row_wise = (cpu_seconds(partial(each.fit, draw.X, draw.y), 0.2) for each in models)
         with (robjects.default_converter + numpy2ri.converter).context():
             robjects.r("loadNamespace('robustHD'); NULL")
             (theirs,) = robjects.r(SPARSE_LTS)(draw.X, draw.y)
         row = {"n": n, "p": p, "adaptive ms": 1e3 * ours, "sparseLTS ms": 1e3 * theirs}
-        rows.append(row | {"speed-up": theirs / ours, "at least 100": verdict(theirs > 100 * ours)})
+        row |= {"speed-up": theirs / ours, "with cells=False": theirs / row_wise}
+        rows.append(row | {"at least 100": verdict(theirs > 100 * ours)})
     return pd.DataFrame(rows)
 
 
