@@ -8,13 +8,15 @@ import numpy as np
 from scipy.linalg import lapack
 
 from robustreg.numerics.arrays import Array
-from robustreg.solvers.newton import CAP_HI, CAP_LO, CURVATURE, TUBE_HI, TUBE_LO
+from robustreg.solvers.newton import BEND, CAP_HI, CAP_LO, CURVATURE, TUBE_HI, TUBE_LO
 
 _MANY_FEATURES = 400
 _STAGES, _STEPS = 4, 80
 _RELAXATION = 1.7
 _WIDTH = 1.0  # of the zone in which a multiplier goes from 0 to its cap, in typical residuals
-_NARROWER = 300  # the first zone of Newton's method is narrower by this factor
+# The first zone of Newton's method is narrower by these factors. The later rounds of a bounded
+# loss move far from the start, which a narrow zone makes slow.
+_NARROWER, _NARROWER_IF_BOUNDED = 300, 3
 
 
 def pays(M: Array, dense: bool, problem: Array) -> bool:
@@ -47,4 +49,5 @@ def warm_start(
         multipliers, sizes = rho * u, np.abs(t - fitted)
         size = max(float(np.quantile(sizes, (1 + np.mean(sizes == 0)) / 2)), 1e-3 * scale)
     start = np.r_[theta, multipliers]
-    return (start, _NARROWER * rho) if np.isfinite(start).all() else None
+    sigma = rho * (_NARROWER_IF_BOUNDED if problem[BEND] else _NARROWER)
+    return (start, sigma) if np.isfinite(start).all() else None

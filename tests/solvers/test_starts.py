@@ -26,3 +26,15 @@ def test_the_answer_is_that_of_a_cold_start(C, tube, noise, free, monkeypatch):
     assert warm.coef == pytest.approx(cold.coef, abs=allowed)
     assert warm.intercept == pytest.approx(cold.intercept, abs=allowed)
     assert noise < 1 or warm.steps < cold.steps
+
+
+def test_a_bounded_loss_descends_to_the_same_point(monkeypatch):
+    rng = np.random.default_rng(1)
+    M = rng.normal(size=(100, 300))
+    y = M[:5].sum(axis=0) + rng.normal(size=300) + 15 * (rng.random(300) < 0.1)
+    arguments = M, False, y, np.ones(300), problems((0.05, 0.05), bend=0.25)
+    cold = minimise(*arguments)
+    monkeypatch.setattr(starts, "_MANY_FEATURES", 100)
+    warm = minimise(*arguments)
+    assert warm.converged and np.all(np.diff(warm.history) <= 1e-8 * warm.history[0])
+    assert warm.coef == pytest.approx(cold.coef, abs=1e-6)
