@@ -29,6 +29,9 @@ FEWEST_ROWS = 15  # that can show a cell to be wrong
 # Log Bayes factors. Several gross errors need clear evidence; a lone one, mild ones, and any
 # among related rows need decisive evidence.
 CLEAR, DECISIVE = np.log(5), np.log(100)
+# No model of real tails is exact, and its slight misfit adds up over many cells. Errors give more.
+GROSS_PER_CELL, MILD_PER_CELL, FEW_CELLS = 0.75, 0.25, 10
+MOST_WIDE = 2000  # columns, if they outnumber the rows, past which cells are taken as recorded
 RELATED = 0.25  # the share of a column's variance that the others must explain, to mend it alone
 UNEXPLAINED = 4.0  # SDs; a response this far from both readings of a cell belongs to a bad row
 LEAST_NOISE = 1e-6  # of the response's spread, which keeps an exact fit's ratios finite
@@ -49,7 +52,7 @@ def fit_cells(data: ModelData, fit_rows: Fitter, repair: bool = True, impute: bo
     keys = np.nan_to_num(table, nan=np.inf) if gaps else table
     rows, frequencies = merge_rows(keys, data.y, data.frequencies)
     table, y = table[rows], data.y[rows]
-    repair = repair and len(rows) >= FEWEST_ROWS and table.shape[1] > 1
+    repair = repair and len(rows) >= FEWEST_ROWS and 1 < table.shape[1] <= max(len(rows), MOST_WIDE)
     fit = None if gaps else fit_rows(data)
     if repair and fit and fit.rows:
         repair = deserves_a_look(table, y, fit.rows.weights[rows])
@@ -166,7 +169,11 @@ def _fit_repaired(problem: _Problem, mender: Mender, row_wise: Fit | None) -> Fi
     cases = len(np.unique(units[found.rows[shown]] * table.shape[1] + found.columns[shown]))
     share = cases / max(int(shown.sum()), 1)  # related rows are one piece of evidence
     needed = CLEAR if cases > 1 and units.max() == len(units) - 1 else DECISIVE
-    margin = max(share * tails.gross - needed, share * tails.mild - DECISIVE)
+    wide = table.shape[1] >= len(problem.rows)  # then the response vouches less surely
+    margin = max(
+        share * tails.gross - max(needed, GROSS_PER_CELL * (cases - (0 if wide else FEW_CELLS))),
+        share * tails.mild - max(DECISIVE, MILD_PER_CELL * cases * wide),
+    )
     if margin < 0 or (row_wise and margin < _loss_to(row_wise, problem, pilot)):
         return None
     mended = mender.mend(data.X, variables, found, bad)

@@ -230,3 +230,11 @@ def test_rows_that_are_noisy_in_every_column_stay_flagged_as_rows(seed):
     draw.X[:10] += rng.normal(0, 2.5, (10, 30))
     draw.y[:10] += rng.choice([-20, 20], 10)
     assert fit(draw.X, draw.y).cells_.empty
+
+
+@pytest.mark.r
+def test_slight_misfit_over_many_real_cells_is_no_evidence():
+    from benchmarks.from_r import read_frame
+
+    data = rr.fit("wage ~ ns(age, 5) + year + education", read_frame("Wage", "ISLR"), "ols").data
+    assert fit(data.X, data.y).cells_.empty
