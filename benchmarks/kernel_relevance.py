@@ -34,6 +34,7 @@ def against_gam():
         for n, count in [(200, 3), (1000, 1)]:
             samples = [draw(n, p, errors, seed) for p in COLUMNS for seed in range(count)]
             row[f"n = {n}"] = typical([over_gam(*sample) for sample in samples])
+        row["n = 5000"] = over_gam(*draw(5000, 6, errors, 0))
         plain = [over_gam(*draw(200, p, errors, 0), gamma=plain_gammas(p)) for p in COLUMNS]
         rows.append(row | {"plain RBF, n = 200": typical(plain), "target": 1.4})
     row = {"truth": "Friedman, 5 idle columns"}
@@ -41,7 +42,7 @@ def against_gam():
         row[f"n = {n}"] = typical([over_gam(*friedman(n, seed)) for seed in range(count)])
     plain = [over_gam(*friedman(200, seed), gamma=plain_gammas(10)) for seed in range(5)]
     table = pd.DataFrame([*rows, row | {"plain RBF, n = 200": typical(plain), "target": 1.0}])
-    table["verdict"] = (table[["n = 200", "n = 1000"]].max(axis=1) <= table["target"]).map(verdict)
+    table["verdict"] = (table.filter(regex="^n =").max(axis=1) <= table["target"]).map(verdict)
     return table
 
 
