@@ -96,7 +96,7 @@ def from_r(source, formula, both_settings):
     text = subprocess.run(["Rscript", "-"], input=code.encode(), capture_output=True, check=True)
     table = pd.read_csv(io.BytesIO(text.stdout)).to_numpy(float)
     data = pd.DataFrame(table[:-2, 2:]).add_prefix("x").assign(y=table[:-2, 1])
-    return rr.fit("y ~ .", data, cells=False), table[:-2, 0] > 0, table[-2:, 2:]
+    return rr.fit("y ~ .", data), table[:-2, 0] > 0, table[-2:, 2:]
 
 
 def classics():

@@ -1,7 +1,7 @@
 """Timing and reporting shared by the benchmarks.
 
 Run a benchmark from the repository root as `python -m benchmarks.NAME`. With `--write`, each table
-replaces its marked block in docs/benchmarks.md.
+replaces its marked block in docs/benchmarks.md or benchmarks/README.md.
 """
 
 import re
@@ -16,7 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from robustreg.report.tables import to_markdown
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PAGES = [
+    Path(__file__).parents[1] / name for name in ("docs/benchmarks.md", "benchmarks/README.md")
+]
 
 
 def cpu_seconds(call: Callable[[], object], budget: float = 0.5) -> float:
@@ -52,6 +54,9 @@ def publish(name: str, table: pd.DataFrame) -> None:
         return
     block = f"<!-- {name} -->\n{text.strip()}\n<!-- /{name} -->"
     marked = re.compile(f"<!-- {name} -->.*?<!-- /{name} -->", re.DOTALL)
-    page = PAGE.read_text(encoding="utf-8")
-    page = marked.sub(lambda _: block, page) if marked.search(page) else f"{page}\n{block}\n"
-    PAGE.write_text(page, encoding="utf-8")
+    for page in PAGES:
+        text, found = marked.subn(lambda _: block, page.read_text(encoding="utf-8"))
+        if found:
+            page.write_text(text, encoding="utf-8")
+            return
+    raise LookupError(f"No page has a block marked <!-- {name} -->.")

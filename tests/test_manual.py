@@ -46,7 +46,11 @@ def test_vignette_runs_and_its_stored_page_is_current(source, tmp_path, monkeypa
     assert drawn and drawn == stored
 
 
-@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("vignettes/*.md")], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, *ROOT.glob("vignettes/*.md"), ROOT / "benchmarks" / "README.md"],
+    ids=lambda p: p.name,
+)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", prose):
