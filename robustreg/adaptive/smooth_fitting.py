@@ -419,12 +419,14 @@ def fit_smooths(data: ModelData, shrink: bool = True, screen: bool = True) -> Fi
         model.weigh(noise.weights, noise.count, passes=2)
         moved = model.D[:, :-1] @ (model.solve(model.variances)[0] - before)
         slack = SETTLED * np.maximum(np.abs(errors) / 3, max(noise.scale / model.unit, EXACT))
-        if (np.abs(moved) < slack)[w > 0].all() and (rounds > 2 or independent):
+        settled = np.abs(moved) < slack
+        if settled[w > 0].all() and (rounds > 2 or independent):
             break
         errors = model.errors(noise.precision)
     theta, root = model.solve(model.variances if shrink else model.generous)
     shares = np.einsum("ij,ij->i", model.gram[:-1, :-1] @ root, root)  # of each coefficient
     fit = model.as_fit(theta, noise.shift)
+    fit.converged = bool(settled[noise.weights > 0].all())
     fit.n_iter, fit.rows, fit.scale, fit.edf = rounds, noise.rows, noise.scale, float(shares.sum())
     penalties = np.zeros(data.X.shape[1])
     penalties[model.curved] = model.unit**2 * model.penalties(noise.variance)

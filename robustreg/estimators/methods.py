@@ -39,26 +39,34 @@ class Method:
     name: str
     model: Any
 
+    @property
+    def _native(self) -> bool:
+        """Whether it is ours. A subclass with its own `fit` or `predict` must go through those."""
+        return isinstance(self.model, Regressor) and all(
+            call.__module__.startswith("robustreg.")
+            for call in (self.model.fit, self.model.predict)
+        )
+
     def fitter(self) -> Fitter:
         """Check the parameters once, and return the array-level fit."""
-        if hasattr(self.model, "fitter"):
+        if self._native:
             return self.model.fitter()
         return partial(_fit_foreign if hasattr(self.model, "fit") else _fit_function, self.model)
 
     @property
     def honours(self) -> frozenset[str]:
-        return self.model.honours if isinstance(self.model, Regressor) else frozenset()
+        return self.model.honours if self._native else frozenset()
 
     @property
     def imputes(self) -> bool:
-        return isinstance(self.model, Regressor) and getattr(self.model, "missing", "") == "impute"
+        return self._native and getattr(self.model, "missing", "") == "impute"
 
     def handling(self, missing: str) -> "Method":
         """This method, set to impute if `missing` asks for that."""
         check_values("fit", {"missing": missing}, {"missing": one_of("drop", "impute")})
         if missing == "drop" or self.imputes:
             return self
-        if not (isinstance(self.model, Regressor) and hasattr(self.model, "missing")):
+        if not (self._native and hasattr(self.model, "missing")):
             raise ValueError(
                 f"The method {self.name!r} cannot impute; only the default method, 'adaptive', "
                 "can. Use that, or missing='drop'."

@@ -84,3 +84,12 @@ def test_a_subclass_may_have_its_own_init(frame, base, settings):
     assert_allclose(Mine().fit(frame[["x", "z"]], frame.y).coef_, ours.params[1:])
     assert_allclose(mine.refit(keep=[0]).params, ours.refit(keep=[0]).params)
     assert_allclose(mine.bootstrap(20, retune=False).se, ours.bootstrap(20, retune=False).se)
+
+
+def test_a_subclass_is_fitted_by_its_own_fit(frame):
+    class Doubled(rr.Ridge):
+        def fit(self, X, y):
+            return super().fit(X, 2 * y)
+
+    mine, ours = (rr.fit("y ~ x + z", frame, kind(k=1.0)) for kind in (Doubled, rr.Ridge))
+    assert_allclose(mine.params, 2 * ours.params)
