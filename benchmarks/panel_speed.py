@@ -46,6 +46,7 @@ def against_fixest():
         data = panel(n, firms, years)
         theirs = feols_seconds(data)
         for method, most in ("ols", 1), ("adaptive", 20):
+            errors(data, method)  # compiles
             ours = cpu_seconds(partial(errors, data, method), 1.0)
             row = {"rows": n, "levels": f"{firms:,} + {years:,}", "method": method}
             row |= {"ms": 1e3 * ours, "feols ms": 1e3 * theirs, "ratio": ours / theirs}

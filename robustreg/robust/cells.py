@@ -16,7 +16,7 @@ from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.jit import jit
 from robustreg.numerics.linalg import row_blocks
 from robustreg.numerics.weighted import evenly
-from robustreg.robust.cells_margins import ORDINARY, ROWS_PER_COLUMN, SUSPECT, Margins
+from robustreg.robust.cells_margins import ORDINARY, ROWS_PER_COLUMN, SUSPECT, Margins, vouched_for
 
 CUTOFFS = (2.5, 2.5, 2.5, 3.0, 3.0, 3.0, 3.0, 3.0)  # on |z|, in each round of EM
 MOST_ROUNDS = 60  # gaps may need more rounds, until the model moves by under
@@ -321,6 +321,8 @@ def _without_needless_skews(margins: Margins, clean: Array, groups: list[Indices
 def fit_cell_model(table: Array, y: Array, frequencies: Array) -> CellModel:
     """Fit to distinct rows in a standard order. A pilot cleans the table, to find its skews."""
     margins, few = Margins.of(table), evenly(len(y), PILOT_ROWS)
+    paired = np.flatnonzero(vouched_for(table[few]))
+    margins.trusted[paired[vouched_for(table[:, paired])]] = np.inf
     groups, clean = related_blocks(margins.scaled(table[few])), table[few]
     model = _fit_blocks(clean, y[few], frequencies[few], margins, groups)
     cells = model.find(clean, SUSPECT)

@@ -8,12 +8,14 @@ A lognormal column becomes normal, and neither its units nor its origin matter. 
 curve goes on as a straight line, so every value has an image, and every image a value.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import special
 from scipy.linalg import lapack
+from scipy.stats import rankdata
 
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.linalg import row_blocks
@@ -55,10 +57,10 @@ def _sixteenths(table: Array) -> tuple[Array, Array]:
 class Margins:
     """The columns' scales. A cell within `trusted` of its column's centre is never doubted.
 
-    That distance is negative for a continuous column, and infinite for one with two values. In a
-    column where a quarter of the rows share a value, it spans the central 7/8 of them, and twice
-    the usual departure from the median: no normal model describes such a column closely enough to
-    doubt its usual values.
+    That distance is negative for a continuous column, and infinite for one with two values or one
+    that is `vouched_for`. In a column where a quarter of the rows share a value, it spans the
+    central 7/8 of them, and twice the usual departure from the median: no normal model describes
+    such a column closely enough to doubt its usual values.
     """
 
     centre: Array
@@ -146,6 +148,17 @@ class Margins:
 
 def _believed(skew: Array, se: Array) -> Array:
     return np.minimum(np.maximum(skew, -MOST_SKEW), MOST_SKEW) * (np.abs(skew) > CLEAR * se)
+
+
+def vouched_for(table: Array) -> Mask:
+    """The columns that rank the rows exactly as another does, or in reverse.
+
+    One was computed from the other, as x^3 from x, and an error in either would break the match.
+    """
+    ranks = rankdata(np.nan_to_num(table, nan=np.inf), axis=0).T - (len(table) + 1) / 2
+    keys = [min(each.tobytes(), (0.0 - each).tobytes()) for each in ranks]
+    counts = Counter(keys)
+    return np.array([counts[key] > 1 for key in keys], dtype=bool)
 
 
 def log_t(errors: Array, variance: Array | float) -> Array:

@@ -238,3 +238,12 @@ def test_slight_misfit_over_many_real_cells_is_no_evidence():
 
     data = rr.fit("wage ~ ns(age, 5) + year + education", read_frame("Wage", "ISLR"), "ols").data
     assert fit(data.X, data.y).cells_.empty
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_stored_powers_of_a_column_are_not_errors(sign):
+    for seed in range(25):
+        rng = np.random.default_rng([3, seed])
+        X = (sign * rng.normal(size=(100, 1))) ** np.arange(1, 5) * [1, 1, sign, sign]
+        y = X @ [1, 0, 0, 0.3] + rng.normal(size=100)
+        assert rr.AdaptiveRegressor().fit(X, y).cells_.empty
