@@ -95,8 +95,8 @@ rr.compare(formula, data, methods=methods, n_draws=30)
 #
 # ## Bootstrap
 #
-# Each draw resamples the cities and fits again. These intervals show the spread of the shrunken
-# slopes. For tests, use those of the summary above, which are free of the bias of shrinking.
+# Each draw resamples the cities and fits again. With only four rows to a coefficient, a draw's
+# 38 or so distinct cities say less than all 60, so these intervals are wider than the summary's.
 
 # %%
 result.bootstrap(300, random_state=0)
