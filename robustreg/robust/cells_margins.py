@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import special
 from scipy.linalg import lapack
-from scipy.stats import rankdata
 
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.linalg import row_blocks
@@ -155,7 +155,7 @@ def vouched_for(table: Array) -> Mask:
 
     One was computed from the other, as x^3 from x, and an error in either would break the match.
     """
-    ranks = rankdata(np.nan_to_num(table, nan=np.inf), axis=0).T - (len(table) + 1) / 2
+    ranks = pd.DataFrame(table).rank(na_option="bottom").to_numpy().T - (len(table) + 1) / 2
     keys = [min(each.tobytes(), (0.0 - each).tobytes()) for each in ranks]
     counts = Counter(keys)
     return np.array([counts[key] > 1 for key in keys], dtype=bool)
