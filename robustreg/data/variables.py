@@ -99,9 +99,7 @@ class Recipe:
         parts = []
         for name, levels in self.levels.items():
             values = columns[name].values[rows]
-            if levels is not None and values.codes.min(initial=0) >= 0:
-                values = level_positions(levels, values, name)
-            elif levels is not None:
+            if levels is not None:
                 known, factor, values = values.codes >= 0, values, np.full(len(values), np.nan)
                 values[known] = level_positions(levels, factor[known], name)
             parts.append(np.where(gaps[name][rows], np.nan, values) if name in gaps else values)
