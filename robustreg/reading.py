@@ -5,8 +5,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median_high
@@ -16,11 +15,12 @@ import numpy as np
 import pandas as pd
 
 from robustreg import formats
-from robustreg.data.columns import MISSING, fitting_marks, plain_numbers, read_numbers, tidy
+from robustreg.data.columns import LABEL_ROWS, fitting_marks, plain_numbers, read_numbers, tidy
 from robustreg.report.wording import examples
 
 _SAMPLE_ROWS = 200  # in which the header is looked for
 _BLOCK_CELLS = 200_000  # held as text at one time
+_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
 _TOTAL = re.compile(r"(?i)\s*(?:grand )?(?:totals?|sum|mean|average):?\s*")
 
 Row = tuple[int, list[Any]]  # its number in the file, and its cells
@@ -72,16 +72,28 @@ def read_table(
     if not path.is_file():
         raise ValueError(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
     try:
-        if (frame := formats.typed_frame(path, sheet, notes)) is not None:
-            frame = _without_codes(frame, set(missing) - {"NA"})
-        elif path.suffix.lower() in formats.WORKBOOKS:
-            cells: Iterable[list[Any]] = formats.sheet_cells(path, sheet, notes)
-            frame = _Layout(path, skip, header, label_rows, fill).table(cells, set(missing), notes)
+        if path.suffix.lower() in formats.TYPED:
+            frame = formats.typed_frame(path, sheet, notes)
+            if codes := [code for code in missing if code != "NA"]:  # as labels or as numbers
+                frame = frame.mask(frame.isin([*codes, *pd.to_numeric(codes, errors="coerce")]))
         else:
-            cells = formats.text_cells(path, separator, encoding)
-            layout = _Layout(path, skip, header, label_rows, fill, encoding)
-            frame = layout.table(cells, set(missing), notes)
-            if not separator:
+            is_text = path.suffix.lower() not in formats.WORKBOOKS
+            text = formats.text_cells(path, separator, encoding)
+            cells = text if is_text else formats.sheet_cells(path, sheet, notes)
+            rows = (r for r in islice(enumerate(cells, 1), skip, None) if any(map(_filled, r[1])))
+            top = list(islice(rows, _SAMPLE_ROWS))
+            if top and skip is None and (start := _header_position(top)):
+                del top[:start]
+                notes.append(f"The header of {path.name} is in row {top[0][0]}.")
+            if top and not header:
+                top.insert(0, (0, [f"V{k + 1}" for k in range(max(len(row[1]) for row in top))]))
+            del top[1 : 1 + label_rows]
+            if len(top) < 2:
+                raise ValueError("it has no rows of data.")
+            names = [""] * _has_row_names(top, path, encoding) + list(map(_text, top[0][1]))
+            body = _aligned(top[1:], rows, names, fill, notes)
+            frame = _without_totals(_frame(body, names, set(missing), notes), notes)
+            if is_text and not separator:
                 _check_quotes(frame)
         if frame.empty:
             raise ValueError("it has no rows of data.")
@@ -92,250 +104,153 @@ def read_table(
     return frame
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """What the user has said about the rows of a file. Only text has an `encoding`."""
-
-    path: Path
-    skip: int | None
-    header: bool
-    label_rows: int
-    fill: bool
-    encoding: str | None = None
-
-    def table(
-        self, cells: Iterable[list[Any]], missing: set[str], notes: list[str]
-    ) -> pd.DataFrame:
-        numbered = islice(enumerate(cells, 1), self.skip, None)
-        rows = (row for row in numbered if any(map(_filled, row[1])))
-        top = list(islice(rows, _SAMPLE_ROWS))
-        if top and self.skip is None and (start := _header_position(top)):
-            top = top[start:]
-            notes.append(f"The header of {self.path.name} is in row {top[0][0]}.")
-        if top and not self.header:
-            top.insert(0, (0, [f"V{k + 1}" for k in range(max(len(row[1]) for row in top))]))
-        del top[1 : 1 + self.label_rows]
-        if len(top) < 2:
-            raise ValueError("it has no rows of data.")
-        names = [tidy(_text(cell)).replace("\n", " ") for cell in top[0][1]]
-        if self.encoding:
-            with formats.open_text(self.path, self.encoding) as file:
-                line = next(islice(file, max(top[0][0] - 1, 0), None))
-            names = [""] * _has_row_names(top, line) + names
-        _check_labels(top[1:])
-        body: Iterable[Row] = chain(top[1:], rows)
-        if len(names) > 1:
-            body = _without_footnotes(body, notes)
-        # A number that slipped to the left would go unseen, so only text may be left off the end.
-        numeric = [k for _, row in top[1:] for k, cell in enumerate(row) if _is_number(cell)]
-        least = 0 if self.fill else max(numeric, default=len(names)) + 1
-        frame = _frame(_aligned(body, names, least, notes), names, missing, notes)
-        return _without_totals(frame, notes)
-
-
-def _without_codes(frame: pd.DataFrame, missing: set[str]) -> pd.DataFrame:
-    """The user's codes for missing values, whether they are stored as numbers or as labels."""
-    codes = [*missing, *pd.to_numeric(pd.Series(list(missing)), errors="coerce").dropna()]
-    return frame.mask(frame.isin(codes)) if codes else frame
-
-
 def _filled(cell: Any) -> bool:
     return not isinstance(cell, str) or bool(cell.strip())
 
 
 def _text(cell: Any) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    whole = isinstance(cell, float) and cell.is_integer()
+    return tidy(str(int(cell) if whole else cell)).replace("\n", " ")
 
 
-def _is_number(cell: Any) -> bool:
-    return bool(re.fullmatch(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*", str(cell)))
+def _has_number(cells: Iterable[Any]) -> bool:
+    return any(_NUMBER.fullmatch(str(cell)) for cell in cells)
 
 
 def _header_position(rows: list[Row]) -> int:
     """The first row as full as most are; or, if that holds numbers, a row of names just above."""
     counts = [sum(map(_filled, cells)) for _, cells in rows]
     usual = median_high(counts)
-    first = next(k for k, count in enumerate(counts) if count >= usual)
-
-    above = first - 1
-    numeric = [any(map(_is_number, rows[k][1])) for k in (above, first)]
-    named = first and 2 * counts[above] >= usual and numeric == [False, True]
-    return above if named else first
+    k = next(k for k, count in enumerate(counts) if count >= usual)
+    named = k and 2 * counts[k - 1] >= usual and not _has_number(rows[k - 1][1])
+    return k - 1 if named and _has_number(rows[k][1]) else k
 
 
-def _has_row_names(rows: list[Row], first_line: str) -> bool:
-    """Whether the header is one cell short because, as in R's write.table, rows have names.
+def _has_row_names(rows: list[Row], path: Path, encoding: str) -> bool:
+    """R's rule: under a header that is one cell short, the first cells name the rows.
 
     A decimal comma adds a cell too, so between commas the names must be quoted or count the rows.
     """
-    header, body = rows[0][1], [cells for _, cells in rows[1:]]
+    (number, header), body = rows[0], [cells for _, cells in rows[1:]]
     if {len(cells) for cells in body} != {len(header) + 1} or not any(c[-1] for c in body):
         return False
+    with formats.open_text(path, encoding) as file:
+        line = next(islice(file, number - 1, None))
     names = [cells[0] for cells in body]
     counted = names == [str(k + 1) for k in range(len(names))] and len(names) > 3
-    return len(set(names)) == len(names) and (counted or "," not in first_line or '"' in first_line)
-
-
-def _check_labels(rows: list[Row]) -> None:
-    """Refuse a first row that has words, and no number, above columns of numbers."""
-    (number, first), rest = rows[0], [cells for _, cells in rows[1:]]
-    if len(rest) < 3 or any(map(_is_number, first)):
-        return
-    words = [
-        cell
-        for cell, column in zip(first, zip(*rest, strict=False), strict=False)
-        if str(cell).strip().lower() not in MISSING
-        and 2 * sum(map(_is_number, column)) > len(column)
-    ]
-    if len(words) > 1:
-        raise ValueError(
-            f"row {number} has {examples(words, 3)} above columns of numbers. If it holds labels "
-            "or units, give the number of such rows: --label-rows 1, or label_rows=1."
-        )
-
-
-def _without_footnotes(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:
-    """Leave out the last rows, if each has only a first cell, and that holds several words."""
-    held: list[Row] = []
-    for row in rows:
-        cells = row[1]
-        if " " in str(cells[0]).strip() and not any(map(_filled, cells[1:])):
-            held.append(row)
-        else:
-            yield from held
-            held.clear()
-            yield row
-    if held:
-        notes.append(f"Left out as notes below the table: {examples([c[0] for _, c in held], 2)}.")
+    return len(set(names)) == len(names) and (counted or "," not in line or '"' in line)
 
 
 def _aligned(
-    rows: Iterable[Row], names: list[str], least: int, notes: list[str]
+    top: list[Row], rest: Iterable[Row], names: list[str], fill: bool, notes: list[str]
 ) -> Iterator[list[Any]]:
-    """Rows as wide as the header. Cells that may have slipped to another column are an error."""
-    width, named, short = len(names), max(k + 1 for k, name in enumerate(names) if name), []
-    for number, cells in rows:
-        if len(cells) != width:
-            if len(cells) < min(least, named) or any(map(_filled, cells[width:])):
+    """Rows as wide as the header, down to any footnotes: last rows of a single cell of words.
+
+    A number that slipped to the left would go unseen, so only text may be left off a row's end.
+    """
+    width, named = len(names), max(k + 1 for k, name in enumerate(names) if name)
+    numeric = (
+        k for k in range(named, 0, -1) if _has_number(c[k - 1] for _, c in top if c[k - 1 :])
+    )
+    least, short, held = 0 if fill else next(numeric, named), [], []
+    for row in chain(top, rest):
+        held.append(row)
+        if width > 1 and " " in str(row[1][0]).strip() and not any(map(_filled, row[1][1:])):
+            continue
+        for number, cells in held:
+            if len(cells) < least or any(map(_filled, cells[width:])):
                 raise ValueError(
                     f"row {number} has {len(cells)} cells ({examples(cells, 3)}), but the header "
                     f"has {width}. Correct it, or give the separator or the rows to skip."
                     + " If its last cells are missing, give --fill, or fill=True."
                     * (len(cells) < width)
+                    + f" {LABEL_ROWS}" * (number == top[0][0])
                 )
             short += [number] * (len(cells) < named)
-            cells = (cells + [""] * width)[:width]
-        yield cells
+            yield cells if len(cells) == width else (cells + [""] * width)[:width]
+        held.clear()
+    if held:
+        notes.append(f"Left out as notes below the table: {examples([c[0] for _, c in held], 2)}.")
     if short:
         notes.append(f"The last cells of short rows were taken as missing: {examples(short)}.")
-
-
-def _check_quotes(frame: pd.DataFrame) -> None:
-    """Refuse a cell in which two stray quotes have enclosed whole rows."""
-    for name, column in frame.select_dtypes(exclude="float").items():
-        for cell in column.unique():
-            lines = cell.splitlines() if isinstance(cell, str) else []
-            if len(lines) > 1 and max(map(cell.count, ",;\t")) >= frame.shape[1] - 1:
-                raise ValueError(
-                    f"a quote in column {name!r} joins {len(lines)} lines, from {lines[0][:40]!r}, "
-                    "into one cell. Remove it or, if that is meant, give the separator."
-                )
 
 
 def _frame(
     rows: Iterator[list[Any]], names: list[str], missing: set[str], notes: list[str]
 ) -> pd.DataFrame:
-    """The named columns, and the others that hold anything."""
-    size = max(_BLOCK_CELLS // len(names), _SAMPLE_ROWS)
-    parts: list[list[Any]] = [[] for _ in names]
-    decimal = None
+    """The named columns, and the others that hold anything, under the mark that columns show."""
+    size, blocks, decimal = max(_BLOCK_CELLS // len(names), _SAMPLE_ROWS), list[Any](), None
     while block := list(zip(*islice(rows, size), strict=True)):
-        if not parts[0]:
-            decimal = _decimal_mark(block)
-        for part, cells in zip(parts, block, strict=True):
-            part.append(_values(cells, decimal, missing))
-    if not parts[0]:
-        raise ValueError("it has no rows of data.")
-    columns = []
-    for k, name in enumerate(names):
-        values = np.concatenate(parts[k])
-        parts[k].clear()
-        column = pd.Series(values, dtype=values.dtype, name=name or f"Unnamed: {k}", copy=False)
-        if decimal and values.dtype == object:
-            column = _settled(column, decimal, notes)
-        if name or column.notna().any():
-            columns.append(column)
-    return pd.concat(columns, axis=1)
+        if not blocks:
+            texts = ([c for c in cells[:_SAMPLE_ROWS] if isinstance(c, str)] for cells in block)
+            marks = set(map(fitting_marks, islice(texts, 100))) & {".", ","}
+            decimal = marks.pop() if len(marks) == 1 else None
+        blocks.append([_values(cells, decimal, missing) for cells in block])
+    columns = {}
+    for k, values in enumerate(map(np.concatenate, zip(*blocks, strict=True))):
+        if names[k] or pd.notna(values).any():
+            settle = decimal and values.dtype == object
+            columns[k] = _settled(values, names[k], decimal, notes) if settle else values
+    frame = pd.DataFrame(columns).infer_objects()
+    return frame.rename(columns=lambda k: names[k] or f"Unnamed: {k}")
 
 
-def _decimal_mark(columns: list[tuple[Any, ...]]) -> str | None:
-    """The mark of the columns that show theirs, if they agree."""
-    texts = ([c for c in cells[:_SAMPLE_ROWS] if isinstance(c, str)] for cells in columns[:100])
-    marks = {fitting_marks(cells) for cells in texts} & {".", ","}
-    return marks.pop() if len(marks) == 1 else None
-
-
-def _values(cells: tuple[Any, ...], decimal: str | None, missing: set[str]) -> Any:
-    kinds = set(map(type, cells))
-    if missing <= {"NA"} and kinds <= {float, int}:
-        return np.array(cells, dtype=np.float64)
-    if missing != {"NA"} or kinds != {str}:
-        cells = tuple("" if _text(cell).strip() in missing else cell for cell in cells)
-    plain = kinds == {str} and ("NA" in missing or "NA" not in cells)
-    if plain and (numbers := plain_numbers(cells, decimal)) is not None:
+def _values(cells: Sequence[Any], decimal: str | None, missing: set[str]) -> Any:
+    """Floats if all cells spell plain numbers; otherwise the cells, with NaN in the gaps."""
+    if missing != {"NA"}:
+        cells = ["" if _text(cell) in missing else cell for cell in cells]
+    if set(map(type, cells)) == {str} and (numbers := plain_numbers(cells, decimal)) is not None:
         return numbers
     gaps = missing | {""}
-    # Equal cells become one object, which keeps a long column of levels small.
-    kept = {c: None if c.strip() in gaps else c for c in set(cells) if isinstance(c, str)}
-    values = np.array([kept.get(cell, cell) for cell in cells], dtype=object)
-    numeric = kinds <= {float, int, str} and not any(kept.values())
-    return values.astype(np.float64) if numeric else values
+    return np.array([np.nan if str(cell).strip() in gaps else cell for cell in cells], object)
 
 
-def _settled(column: pd.Series, decimal: str, notes: list[str]) -> pd.Series:
+def _settled(values: Any, name: str, decimal: str | None, notes: list[str]) -> Any:
     """Numbers such as 1,234, which either mark would fit, under the mark of the other columns."""
-    texts = [cell for cell in column.unique() if isinstance(cell, str)]
-    marked = next((text for text in texts if re.search(r"\d[.,]\d", text)), None)
-    if marked is None or fitting_marks(texts) != ".,":
-        return column
-    notes.append(
-        f"In column {column.name!r}, {marked!r} was read with the decimal mark {decimal!r}, "
-        "which other columns use."
-    )
-    return pd.Series(read_numbers(column, str(column.name), decimal).values, name=column.name)
+    texts = [cell for cell in pd.unique(values) if isinstance(cell, str)]
+    if fitting_marks(texts) != ".," or not any(re.search(r"\d[.,]\d", text) for text in texts):
+        return values
+    notes.append(f"Column {name!r} was read with the decimal mark {decimal!r}, as others use it.")
+    return read_numbers(pd.Series(values), name, decimal).values
+
+
+def _check_quotes(frame: pd.DataFrame) -> None:
+    """Refuse a cell in which two stray quotes have enclosed whole rows."""
+    for cell in map(str, pd.unique(frame.select_dtypes(exclude="float").to_numpy().ravel())):
+        if (lines := cell.splitlines())[1:] and max(map(cell.count, ",;\t")) >= frame.shape[1] - 1:
+            raise ValueError(
+                f"a quote joins {len(lines)} lines, from {lines[0][:40]!r}, into one cell. "
+                "Remove it or, if that is meant, give the separator."
+            )
 
 
 def _without_totals(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Leave out last rows that call themselves a total or a mean, or that sum the others."""
-    numeric = frame.select_dtypes("float")
+    numbers = frame.select_dtypes(["float", "int"]).to_numpy(np.float64)
     while (last := len(frame) - 1) > 2:
-        cells = frame.iloc[last]
-        label = next((c for c in cells if isinstance(c, str) and _TOTAL.fullmatch(c)), None)
-        if label is not None and (frame == label).to_numpy().sum() == 1:
+        label = next((c for c in frame.iloc[last] if _TOTAL.fullmatch(str(c))), None)
+        values, above = numbers[last], np.nan_to_num(numbers[:last])
+        sums = np.isclose(above.sum(axis=0), values, 1e-4, 0) & (abs(values) > abs(above).max(0))
+        if label and (frame == label).to_numpy().sum() == 1:
             notes.append(f"The last row, {label.strip()!r}, was left out.")
-        else:
-            values, above = numeric.iloc[last], numeric.iloc[:last]
-            sums = (values - above.sum()).abs() <= 1e-4 * values.abs()
-            sums &= (values.abs() > above.max()) & (values.abs() > -above.min())
-            if sums.sum() < 2 or 2 * sums.sum() < values.count():
-                break
+        elif sums.sum() >= max(2, np.isfinite(values).sum() / 2):
             notes.append("The last row holds the sums of the others, and was left out.")
+        else:
+            break
         frame = frame.iloc[:last]
     return frame
 
 
 def _labelled(frame: pd.DataFrame, index: str | None) -> pd.DataFrame:
+    """Rows labelled by the `index`, by the file's row names, or else 1, 2, ..."""
     names = list(frame.columns)
     if index is None:
-        if not frame.index.equals(pd.RangeIndex(len(frame))):  # the file's own row names
+        if not frame.index.equals(pd.RangeIndex(len(frame))):
             return frame
         first = frame.iloc[:, 0]
         if names[0] != "Unnamed: 0" or first.hasnans or not first.is_unique:
             return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
     elif names.count(index) != 1:
         raise ValueError(f"{names.count(index)} of {examples(names, 8)} are called {index!r}.")
-    name = names[0] if index is None else index
-    labels = frame[name]
-    if labels.dtype.kind == "f" and (labels % 1 == 0).all() and labels.abs().max() < 2**53:
-        labels = labels.astype(np.int64)
-    return frame.drop(columns=name).set_axis(pd.Index(labels).rename(index))
+    labels = frame[name := index or names[0]].convert_dtypes()  # 1.0 becomes 1
+    return frame.drop(columns=name).set_axis(pd.Index(labels.tolist(), name=index))

@@ -61,6 +61,11 @@ _ROW_NAME = re.compile(
 )
 FEW_LEVELS = 12
 DATED = "Column {!r} is in days since 1970-01-01."
+LABEL_ROWS = (
+    "If that row holds labels or units, read the file with --label-rows 1, or label_rows=1."
+)
+_DATE_NAME = re.compile(r"(?<![A-Za-z])(?:date|DATE)|Date")
+_SERIAL_DAYS = 25_569, 60_000  # a spreadsheet's numbers for the days from 1970 to 2064
 
 
 @dataclass(frozen=True)
@@ -70,10 +75,18 @@ class Column:
     values: Any
     decimal: str | None = None
     note: str | None = None
+    is_date: bool = False
 
     @property
     def is_factor(self) -> bool:
         return isinstance(self.values, pd.Categorical)
+
+    @property
+    def kind(self) -> str:
+        """How to read the same column of new rows."""
+        if self.is_factor:
+            return "factor"
+        return "date" if self.is_date else f"number{self.decimal or ''}"
 
     @property
     def missing(self) -> Any:
@@ -129,7 +142,7 @@ def read_numbers(series: pd.Series, name: str, decimal: str | None = None) -> Co
         raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
     kind = series.dtype.kind
     if kind in "fiub":
-        return Column(series.to_numpy(dtype=np.float64, na_value=np.nan))
+        return number_column(series.to_numpy(dtype=np.float64, na_value=np.nan), name)
     if kind == "c":
         raise ValueError(f"Column {name!r} holds complex numbers.")
     held = pd.api.types.infer_dtype(series)
@@ -140,10 +153,23 @@ def read_numbers(series: pd.Series, name: str, decimal: str | None = None) -> Co
         series, kind = pd.Series(_as_dates(distinct, name).take(codes, allow_fill=True)), "M"
     if kind == "M" or held in ("date", "datetime"):
         series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
-        return Column(_days(series), note=DATED.format(name))
+        return Column(_days(series), note=DATED.format(name), is_date=True)
     if kind == "m" or held == "timedelta":
         return Column(_days(pd.to_timedelta(series)), note=f"Column {name!r} is in days.")
     return _as_numbers(codes, distinct, series.index, name, decimal)
+
+
+def number_column(values: Array, name: str) -> Column:
+    """Stored numbers, which stay as they are even if they look like a spreadsheet's dates."""
+    known = values[~np.isnan(values)] if _DATE_NAME.search(name) else values[:0]
+    if not (len(known) and _SERIAL_DAYS[0] <= known.min() and known.max() <= _SERIAL_DAYS[1]):
+        return Column(values)
+    day = np.datetime64(int(known[0]) - _SERIAL_DAYS[0], "D")
+    note = (
+        f"Column {name!r} is used as numbers. If {known[0]:g} is a spreadsheet's {day}, they "
+        "count days from 1899-12-30, and not from 1970-01-01 as dates do."
+    )
+    return Column(values, note=note)
 
 
 def plain_numbers(texts: Sequence[str], decimal: str | None = None) -> Array | None:
@@ -255,6 +281,8 @@ def _as_dates(distinct: list[Any], name: str) -> Any:
     raise ValueError(
         f"Column {name!r} holds dates, but {texts[odd].dropna().iloc[0]!r} {problem}. Write them "
         "as 2024-01-31, or wrap the column in C() if it is a factor."
+        + f" {LABEL_ROWS}"
+        * (texts[odd].dropna().index.tolist() == [0] and not fitting)
     )
 
 
@@ -301,10 +329,12 @@ def _as_numbers(
     misfits = {m: [t for t in written if not _NUMBER[m].fullmatch(t)] for m in decimal or ".,"}
     if all(misfits.values()):
         odd = min(misfits.values(), key=len)
-        row = index[np.argmax(codes == list(map(str, distinct)).index(odd[0]))]
+        first = np.argmax(codes == list(map(str, distinct)).index(odd[0]))
         raise ValueError(
             f"Column {name!r} cannot be read as numbers because of {examples(odd)} (first in row "
-            f"{row}). Correct the data, or wrap the column in C() if it is a factor."
+            f"{index[first]}). Correct the data, or wrap the column in C() if it is a factor."
+            + f" {LABEL_ROWS}"
+            * bool(first == 0 and len(odd) == 1)
         )
     fitting = [mark for mark in misfits if not misfits[mark]]
     mark = fitting[0] if len(fitting) == 1 else _usual_mark(written, name)

@@ -179,6 +179,13 @@ class ModelFrame:
             raise ValueError("The rows used have their own weights; give weights with new rows.")
         source = Source(frame := as_frame(new))
         columns = {name: source.read(name, kind) for name, kind in self.kinds.items()}
+        for name, column in columns.items():
+            if column.is_date != (self.kinds[name] == "date") and not column.missing.all():
+                new, old = ("dates", "numbers") if column.is_date else ("numbers", "dates")
+                raise ValueError(
+                    f"Column {name!r} holds {new}, but the fit had {old}, and programs count days "
+                    "from different origins. Write both as dates, such as 2024-01-31."
+                )
         own = self.data.variables if checked else None
         gaps = {k: gap for k in self.imputed if own and (gap := columns[k].missing).any()}
         empty = empty_rows(self.parsed, columns) if gaps else np.zeros(len(frame), bool)
@@ -293,11 +300,7 @@ def model_frame(
     notes = [column.note for column in columns.values() if column.note] + [where] * bool(where)
     single = [label for label, part in model["coding"].terms.items() if part.start == part.stop]
     notes += [f"Left out, having a single level: {examples(single)}."] * bool(single)
-    kinds = {
-        name: "factor" if columns[name].is_factor else "number" + (columns[name].decimal or "")
-        for variable in states
-        for name in variable.columns
-    }
+    kinds = {name: columns[name].kind for variable in states for name in variable.columns}
     positions, dropped = np.flatnonzero(used), frame.index[missing]
     return ModelFrame(
         formula,

@@ -199,8 +199,10 @@ def test_hidden_sheets_are_passed_over(tmp_path, table):
 
 def test_rows_of_labels_are_refused_with_the_option_that_skips_them(read, table):
     text = text_of(table).replace("\n", "\nPlace,Income in euros,Rate,Score\n", 1)
-    with pytest.raises(ValueError, match="row 2 has 'Income in euros'.*label_rows=1"):
-        read(text)
+    with pytest.raises(ValueError, match="'Income in euros'.*row 1.*label_rows=1"):
+        model_frame("y ~ .", read(text))
+    with pytest.raises(ValueError, match="row 2 has 2 cells.*label_rows=1"):
+        read(text_of(table).replace("\n", "\nPlace,Euros\n", 1))
     assert_same_fit_data(read(text, label_rows=1), table)
 
 
@@ -275,6 +277,13 @@ def test_months_are_a_trend_as_dates_are(read):
         assert len(model_frame("y ~ C(month)", form).names) == 23
 
 
-def test_a_nul_is_not_text(read):
-    with pytest.raises(ValueError, match="not UTF-8 text"):
-        read("x,y\n1,2\n", "utf-16-le")
+def test_days_from_different_origins_are_not_mixed(read):
+    dated = read("date,y\n2024-01-05,1\n2024-01-15,3\n2024-02-01,4\n")
+    serial = read("date,y\n45296,1\n45306,3\n45323,4\n")
+    assert "45296 is a spreadsheet's 2024-01-05" in model_frame("y ~ date", serial).notes[0]
+    for old, new, held in ((dated, serial, "numbers"), (serial, dated, "dates")):
+        frame = model_frame("y ~ date", old)
+        assert_array_equal(frame.encode(old).data.X, frame.data.X)
+        assert not frame.encode({"date": np.nan}).complete.any()
+        with pytest.raises(ValueError, match=f"'date' holds {held}, but the fit had"):
+            frame.encode(new)
