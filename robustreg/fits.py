@@ -20,11 +20,14 @@ class RowWeights:
     """A method's own robustness `weights`, from 0 to 1, and its flags, in the caller's order.
 
     Each row counts in the fit by its robustness weight times its `precision`, if there is one.
+    A fit without an `ErrorModel` may keep its studentised residuals and their cutoff here.
     """
 
     weights: Array
     outliers: Mask
     precision: Array | None = None
+    scores: Array | None = None
+    cutoff: float = np.inf
 
 
 @dataclass(slots=True)
@@ -257,11 +260,12 @@ class Fit:
     def attributes(self) -> dict[str, Any]:
         """The parts by name, as an estimator shows them and as a study records their numbers."""
         found = {name: value for name in _SHOWN if (value := getattr(self, name)) is not None}
-        for part in (self.rows, self.reduction, self.kernel, self.minmax):
+        if rows := self.rows:
+            found |= {"weights": rows.weights, "outliers": rows.outliers}
+            found |= {} if rows.precision is None else {"precision": rows.precision}
+        for part in (self.reduction, self.kernel, self.minmax):
             if part is not None:
                 found |= {name: getattr(part, name) for name in part.__slots__}
-        if self.rows and self.rows.precision is None:
-            del found["precision"]
         if self.ranges:
             found |= {"range_coef": self.ranges.coef, "range_intercept": self.ranges.intercept}
         return found | (self.recorded or {})

@@ -6,8 +6,8 @@ import numpy as np
 
 from robustreg.fits import Fit
 from robustreg.numerics.arrays import Array, Mask
-from robustreg.numerics.weighted import MAD_TO_SD, median, quantile, scale_about_median
-from robustreg.robust.ties import least_scale, tied_share
+from robustreg.numerics.weighted import scale_about_median
+from robustreg.robust.studentized import studentize_residuals
 
 CUTOFF = 3.0
 _EXACT = 1e-7  # residuals below this share of y's spread are a solver's tolerance, not noise
@@ -15,43 +15,49 @@ _EXACT = 1e-7  # residuals below this share of y's spread are a solver's toleran
 
 @dataclass(frozen=True)
 class Verdict:
-    """How a fit sees its rows. The scale is 0 if the rows that it trusts lie on it."""
+    """How a fit sees its rows. The scale is 0 if the rows that it trusts lie on it.
+
+    Rows are flagged where their studentised residuals, the `scores`, exceed the `cutoff` in size.
+    """
 
     scale: float
     flags: Mask
     weights: Array
-    centre: float = 0.0
-    # The residual rule flags the `judged` residuals beyond this `limit` around the centre.
-    judged: Array | None = None
-    limit: float = 0.0
+    scores: Array | None
+    cutoff: float
+    centre = 0.0
+
+    @property
+    def judged(self) -> Array | None:
+        return None if self.scores is None else self.scores * self.scale
+
+    @property
+    def limit(self) -> float:
+        return self.cutoff * self.scale
 
 
-def _noise(fit: Fit, y: Array, residuals: Array, w: Array) -> float:
+def _tolerance(fit: Fit, y: Array, residuals: Array, w: Array) -> float:
     followed = np.abs(y)[2 * np.abs(residuals) < np.abs(y)]  # a stray 1e20 rounds no other row
     rounding = 1e-14 * (followed.max(initial=0.0) + abs(fit.intercept))
-    return _EXACT * scale_about_median(y, w) + rounding
+    return _EXACT * scale_about_median(y, w) + rounding + 1e-150
 
 
 def judge(
     fit: Fit, y: Array, residuals: Array, w: Array, edf: float, scale: float | None = None
 ) -> Verdict:
-    """The method's own verdict if it has one, or else the residual rule.
-
-    The rule flags rows more than `CUTOFF` scales from the median residual. Unless it is given, the
-    scale is the MAD without the `edf` smallest deviations, as a fit can pass through that many.
-    Where responses tie or are rounded, no row is judged by less than their `least_scale`.
-    """
-    noise = 0.0 if fit.noise else _noise(fit, y, residuals, w)
+    """The method's own verdict if it has one, or else that of `studentize_residuals`."""
+    if fit.rows and fit.noise and fit.scale is not None:
+        rows, noise = fit.rows, fit.noise
+        return Verdict(float(fit.scale), rows.outliers, rows.weights, noise.scores, noise.cutoff)
+    tolerance = _tolerance(fit, y, residuals, w)
     if fit.rows and fit.scale is not None:
-        return Verdict(float(fit.scale * (fit.scale > noise)), fit.rows.outliers, fit.rows.weights)
-    centre = median(residuals, w)
-    deviations = np.abs(residuals - centre)
-    if scale is None:
-        scale = MAD_TO_SD * quantile(deviations, w, 0.5 + min(edf / w.sum(), 0.6) / 2)
-    floor = least_scale(y, w) if scale > noise or tied_share(y - median(y, w), w) else 0.0
-    limit = max(CUTOFF * max(scale, floor), 10 * noise * (scale <= noise))
-    flags, scale = deviations > limit, float(scale * (scale > noise))
-    return Verdict(scale, flags, np.where(flags, 0.0, 1.0), centre, residuals, limit)
+        rows, scale = fit.rows, float(fit.scale * (fit.scale > tolerance))
+        return Verdict(scale, rows.outliers, rows.weights, rows.scores, rows.cutoff)
+    span = fit.span if fit.classical else None
+    leverage = span.leverages * span.w / np.where(w > 0, w, 1) if span else None
+    test, cutoff = studentize_residuals(residuals, y, w, edf, tolerance, leverage, scale)
+    flags = np.abs(test.scores) > cutoff
+    return Verdict(test.scale, flags, np.where(flags, 0.0, 1.0), test.scores, cutoff)
 
 
 def judge_least_squares(fit: Fit, y: Array, residuals: Array, w: Array, edf: float) -> Verdict:
@@ -59,5 +65,5 @@ def judge_least_squares(fit: Fit, y: Array, residuals: Array, w: Array, edf: flo
     df = w.sum() - edf
     scale = float(np.sqrt(w @ residuals**2 / df)) if df > 0 else 0.0
     rule = judge(fit, y, residuals, w, edf)
-    scale *= scale > _noise(fit, y, residuals, w)
+    scale *= scale > _tolerance(fit, y, residuals, w)
     return replace(rule, scale=scale, weights=np.ones(len(y)))

@@ -13,12 +13,15 @@ from robustreg.fits import RowWeights
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.linalg import spectrum
 from robustreg.numerics.weighted import mad, median, quantile, robust_scale
+from robustreg.robust.constants import LEVEL
+from robustreg.robust.studentized import bonferroni
 from robustreg.robust.trimmed import robust_distances, robust_scaling, trimmed_regression
 
 FEWEST_ROWS = 10  # distinct ones; with fewer, none is judged
 CORE = 0.65  # the share of the rows from which the trusted set grows
 CUT, WRONG = 4.0, 7.0  # scales of the studentised residual, at which the weight falls and ends
 FAR, REMOTE = 10.0, 1000.0  # leverages, over their median, at which the weight falls and ends
+MAD_EFFICIENCY = 0.37  # a MAD of n normal errors is as precise as an SD of this share of them
 
 
 def _left_out(Z: Array, y: Array, u: Array) -> tuple[Array, Array]:
@@ -100,7 +103,9 @@ def _weights(X: Array, rows: _Rows) -> tuple[Array, Mask, float]:
         scale = rows.scale(studentised := rows.judged_by(kept)[1], ordinary)
     agreement = np.clip((WRONG - studentised / scale) / (WRONG - CUT), 0, 1)
     weights = np.where(kept, agreement * np.minimum(FAR / leverages, 1), 0.0)
-    return weights, (agreement < 1) | (weights < 0.5), rows.unit * mad(sizes, f * ordinary)
+    cutoff = bonferroni(LEVEL, f.sum(), MAD_EFFICIENCY * f[ordinary].sum())
+    flags = (studentised > cutoff * scale) | (weights < 0.5)
+    return weights, flags, rows.unit * mad(sizes, f * ordinary)
 
 
 def trusted_weights(data: ModelData) -> tuple[RowWeights, float | None]:

@@ -2,13 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from robustreg.numerics.arrays import Array, Mask
+from robustreg.robust.constants import LEVEL
+from robustreg.robust.subsets import select
+from robustreg.robust.ties import least_scale, tied_share
+from robustreg.robust.trimmed import REACH, as_counts, least_rows
 
 ROUNDING = 64 * np.finfo(np.float64).eps
+_MARGIN = 3.0  # tolerances, the scale by which the rows of an exact fit are judged
 
 
 @dataclass(slots=True)
@@ -79,3 +85,44 @@ def readmit(test: Callable[[Mask], Studentized], kept: Mask, level: float) -> St
         if not passed.any():
             return result
         kept = kept | passed
+
+
+def studentize_residuals(
+    residuals: Array, y: Array, w: Array, edf: float, tolerance: float,
+    leverage: Array | None = None, scale: float | None = None,
+) -> tuple[Studentized, float]:  # fmt: skip
+    """The t statistics of any fit's residuals, and their cutoff at `LEVEL` for the whole sample.
+
+    The fit stays as it is. The residuals' centre and SD come from a trimmed start and the rows that
+    are readmitted to it. The start holds the `edf` rows that a fit can pass through, and the nearer
+    half of the rest. A `scale` from held-out errors takes the place of that SD. Residuals within
+    the `tolerance` are no noise; nor is less than the `least_scale` of y, unless the fit is exact.
+
+    Least squares gives its `leverage`. Other fits may ignore a far row, so a residual has the
+    errors' variance, or that of a prediction while its row is set aside.
+    """
+    w = as_counts(w)
+    n, reach = float(w.sum()), REACH * tolerance
+    deviations = (residuals - select(residuals, w, 0.5)).clip(-reach, reach) / tolerance
+    start = least_rows(np.abs(deviations), w, min((n + edf + 1) / (2 * n), 1.0))
+    noisy = np.abs(deviations[start]).max() > 1 if scale is None else scale > tolerance
+    floor = 1.0 if noisy else _MARGIN
+    if noisy or tied_share(y - select(y, w, 0.5), w):
+        floor = max(floor, least_scale(y, w) / tolerance)
+    variance = None if leverage is None else np.where(leverage < 1 - 1e-10, 1 - leverage, np.inf)
+
+    def test(kept: Mask) -> Studentized:
+        u = w * kept
+        centred, df = deviations - u @ deviations / u.sum(), max(u.sum() - edf, 0.5)
+        errors = centred / np.sqrt(1 + ~kept * (edf / df) if variance is None else variance)
+        total = float(u @ centred**2)
+        scores = deleted(errors, np.minimum(u, 1), total, df, floor)
+        return Studentized(residuals, scores, max(df - 1, 1.0), tolerance * sqrt(total / df))
+
+    if scale is None:
+        result = readmit(test, start, LEVEL / n)
+    else:
+        scores = deviations / max(scale / tolerance, floor)
+        result = Studentized(residuals, scores, max(n - 1, 1.0), scale)
+    result.scale *= bool(noisy or result.scale > _MARGIN * tolerance)
+    return result, result.cutoff(LEVEL / n)

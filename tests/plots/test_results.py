@@ -26,12 +26,14 @@ def test_the_outlier_map_sorts_the_rows_of_hbk():
     assert "40" in [text.get_text() for text in panel.texts]
 
 
-@pytest.mark.parametrize("method", ["ols", "pcrsvr"])
+@pytest.mark.parametrize("method", ["ols", "pcrsvr", "mm"])
 def test_the_lines_separate_the_flagged_rows(method):
     result = rr.fit("Y ~ .", rr.datasets.hbk(), method=method)
     panel = result.plot("residuals").axes[0]
     low, high = (line.get_ydata()[0] for line in panel.lines[:2])
-    assert result.flags.any() and (result.residuals.between(low, high) != result.flags).all()
+    inside, flagged = (points.get_offsets()[:, 1] for points in panel.collections)
+    assert len(flagged) == result.flags.sum() > 0
+    assert ((low < inside) & (inside < high)).all() and ((flagged < low) | (flagged > high)).all()
 
 
 def test_coefficients_are_drawn_per_sd_with_their_intervals():

@@ -11,7 +11,7 @@ from robustreg.estimators.base import Regressor
 from robustreg.estimators.classical import m_estimates
 from robustreg.estimators.classical.design import Design, Sample, least_distinct
 from robustreg.estimators.parameters import BOOLEAN, number
-from robustreg.fits import Fit, Fitter, RowWeights, Scores
+from robustreg.fits import Fit, Fitter, Scores
 from robustreg.numerics.arrays import Array
 from robustreg.robust.subsets import concentrate
 
@@ -176,11 +176,12 @@ def _fit_lts(coverage: float, reweight: bool, data: ModelData) -> Fit:
         squares = np.where(kept > 0, design.residuals(coef), 0) ** 2
         scale = np.sqrt(kept @ squares / max(kept.sum() - q, 1)) * _normal_factor(kept.sum() / n)
     fit = design.restore(coef, objective=objective, scale=float(scale * (scale > design.noise)))
-    sizes = np.abs(m_estimates.precise_residuals(data, fit)) / max(scale, design.noise)
+    residuals = m_estimates.precise_residuals(data, fit)
+    sizes = np.abs(residuals) / max(scale, design.noise)
     weights = (sizes <= _CUT).astype(np.float64)  # for the rows that the fit did not see
     if fit.scale:
         weights[data.frequencies > 0] = kept / f
-    fit.rows = RowWeights(weights, sizes > m_estimates.FLAGGED)
+    fit.rows = m_estimates.flagged(design, residuals, weights)
     fit.scores = partial(_scores, design, raw)
     return fit
 
@@ -206,7 +207,7 @@ class LTS(Regressor):
     objective_ : float
         The trimmed sum of squares, before any reweighting.
     weights_, outliers_
-        1 for the rows that were fitted; whether a row lies over 3 scales from the fit.
+        1 for the rows that were fitted; whether a row's studentised residual flags it.
     """
 
     _rules = {

@@ -15,10 +15,10 @@ from robustreg.estimators.parameters import NONE, POSITIVE, number, one_of
 from robustreg.fits import Fit, Fitter, RowWeights, Scores
 from robustreg.numerics.arrays import Array
 from robustreg.robust.reweighted import descend
+from robustreg.robust.studentized import studentize_residuals
 from robustreg.robust.subsets import select
 
 BREAKDOWN, EFFICIENT = 1.54764, 4.685061  # lmrob's bisquare constants: 50%; 95% efficiency
-FLAGGED = 3.0  # scales
 _ROOMY = 15  # rows for each coefficient, from which the pairs bootstrap is sound
 _QUARTILE = 0.6745  # of the normal distribution, as rlm rounds it
 _TOL, _MOST_STEPS = 1e-9, 1000
@@ -69,7 +69,7 @@ class Solution:
 
     def fit(self) -> Fit:
         scale = self.scale * (self.scale > self.design.noise)
-        rows = RowWeights(self.weights, self.sizes > FLAGGED)
+        rows = flagged(self.design, self.residuals, self.weights)
         fit, data = (
             replace(self.plane, scale=scale, rows=rows, scores=self.scores),
             self.design.data,
@@ -131,6 +131,15 @@ class Solution:
         meat = centred - n * (0.25 - (f @ losses / n) ** 2) * np.outer(shift, shift)
         definite = np.linalg.eigvalsh(meat).min(initial=0.0) >= -1e-10 * centred.trace()
         return meat if definite else centred
+
+
+def flagged(design: Design, residuals: Array, weights: Array) -> RowWeights:
+    """A fit's robustness weights, with the flags of its `precise_residuals`."""
+    data = design.data
+    test, cutoff = studentize_residuals(
+        residuals, data.y, data.frequencies, len(design.Z), design.noise
+    )
+    return RowWeights(weights, np.abs(test.scores) > cutoff, None, test.scores, cutoff)
 
 
 def precise_residuals(data: ModelData, fit: Fit) -> Array:
@@ -214,7 +223,7 @@ class M(Regressor):
     ----------
     coef_, intercept_, scale_
     weights_, outliers_
-        Each row's robustness weight, and whether it lies over 3 scales from the fit.
+        Each row's robustness weight, and whether its studentised residual flags it.
     """
 
     _rules = {"psi": one_of(*PSI), "epsilon": NONE | POSITIVE}
@@ -247,7 +256,7 @@ class MM(Regressor):
     ----------
     coef_, intercept_, scale_
     weights_, outliers_
-        Each row's robustness weight, and whether it lies over 3 scales from the fit.
+        Each row's robustness weight, and whether its studentised residual flags it.
     """
 
     _rules = {"epsilon": number(f"a number >= {BREAKDOWN}", lambda v: v >= BREAKDOWN)}

@@ -130,7 +130,7 @@ class RobustPLS(PLS):
     Attributes
     ----------
     weights_, outliers_
-        Each row's robustness weight, and whether that is below 1/2 or its residual over 4 scales.
+        Each row's robustness weight, and whether that is below 1/2 or its residual flags it.
     scale_ : float
         A robust SD of the residuals of rows that were left out in turn.
     """
