@@ -20,12 +20,15 @@ from robustreg.fits import Fit, Fitter
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.linalg import column_variances, row_blocks, spectrum, svd
 from robustreg.numerics.span import Span
-from robustreg.numerics.weighted import MAD_TO_SD, mad, median, scale_about_median
+from robustreg.numerics.weighted import MAD_TO_SD, evenly, mad, median, scale_about_median
 from robustreg.robust.cells import CellModel, fit_cell_model
-from robustreg.robust.cells_margins import FAR, SUSPECT, deserves_a_look, log_t
-from robustreg.robust.cells_tails import Candidates, Tails, response_ratios
+from robustreg.robust.cells_glance import deserves_a_look
+from robustreg.robust.cells_margins import FAR, ROWS_PER_COLUMN, SUSPECT, log_t
+from robustreg.robust.cells_tails import Candidates, Tails, explains, response_ratios
 
 FEWEST_ROWS = 15  # that can show a cell to be wrong
+# The quick look's sample of a long table; of one too wide for a covariance; the worst-fitted rows.
+GLANCE_ROWS, WIDE_ROWS, WORST_ROWS = 2000, 400, 20
 # Log Bayes factors. Several gross errors need clear evidence; a lone one, mild ones, and any
 # among related rows need decisive evidence.
 CLEAR, DECISIVE = np.log(5), np.log(100)
@@ -33,7 +36,6 @@ CLEAR, DECISIVE = np.log(5), np.log(100)
 GROSS_PER_CELL, MILD_PER_CELL, FEW_CELLS = 0.75, 0.25, 10
 MOST_WIDE = 2000  # columns, if they outnumber the rows, past which cells are taken as recorded
 RELATED = 0.25  # the share of a column's variance that the others must explain, to mend it alone
-UNEXPLAINED = 4.0  # SDs; a response this far from both readings of a cell belongs to a bad row
 LEAST_NOISE = 1e-6  # of the response's spread, which keeps an exact fit's ratios finite
 LEAST_PRECISION = 1e-4
 RUN = 8  # periods, within which the rows of a series count as related
@@ -47,18 +49,21 @@ def fit_cells(data: ModelData, fit_rows: Fitter, repair: bool = True, impute: bo
         return fit_rows(data)
     variables, used = data.variables or Variables.of(data.X), data.frequencies > 0
     columns = Columns.of(variables, used)
-    table = columns.read(variables)[0]
-    gaps = impute and bool(np.isnan(table).any())
-    keys = np.nan_to_num(table, nan=np.inf) if gaps else table
-    rows, frequencies = merge_rows(keys, data.y, data.frequencies)
-    table, y = table[rows], data.y[rows]
-    repair = repair and len(rows) >= FEWEST_ROWS and 1 < table.shape[1] <= max(len(rows), MOST_WIDE)
-    fit = None if gaps else fit_rows(data)
+    gaps = impute and bool(np.isnan(columns.read(variables)[0]).any())
+    fit, width = None if gaps else fit_rows(data), len(columns.variable)
+    repair = repair and width > 1 and _can_show_errors(int(used.sum()), width)
     if repair and fit and fit.rows:
-        repair = deserves_a_look(table, y, fit.rows.weights[rows])
-    if fit and not (repair or impute and table.size):
+        table, rows = _glanced_at(data, variables, columns, fit)
+        repair = len(rows) >= FEWEST_ROWS and deserves_a_look(
+            table, data.y[rows], fit.rows.weights[rows]
+        )
+    if fit and not (repair or impute and width):
         return fit
 
+    table = columns.read(variables)[0]
+    keys = np.nan_to_num(table, nan=np.inf) if gaps else table
+    rows, frequencies = merge_rows(keys, data.y, data.frequencies)
+    table, y, repair = table[rows], data.y[rows], repair and _can_show_errors(len(rows), width)
     if not impute:  # a constant column must change nothing
         varies = (table != table[0]).any(axis=0)
         columns, table = columns.only(varies), table[:, varies]
@@ -72,6 +77,41 @@ def fit_cells(data: ModelData, fit_rows: Fitter, repair: bool = True, impute: bo
     if impute and fit.coef is not None:
         fit.check = partial(mender.check, fit.coef)
     return fit
+
+
+def _can_show_errors(n: int, width: int) -> bool:
+    return n >= FEWEST_ROWS and width <= max(n, MOST_WIDE)
+
+
+def _glanced_at(
+    data: ModelData, variables: Variables, columns: Columns, fit: Fit
+) -> tuple[Array, Indices]:
+    """The distinct rows for a quick look, as a table and by position.
+
+    A long table gives a sample, and its worst-fitted rows, where a rare error shows if it matters.
+    The later digits of the residuals draw the sample, so that order and units do not change it.
+    """
+    size = GLANCE_ROWS if ROWS_PER_COLUMN * len(columns.variable) <= GLANCE_ROWS else WIDE_ROWS
+    n, rows = np.count_nonzero(data.frequencies), np.flatnonzero(data.frequencies)
+    if n > 2 * size and fit.scale:
+        sizes = np.abs(data.y - fit.mean(data))[rows] / fit.scale
+        digits = 1000 * np.log(sizes + 1e-300)
+        drawn = digits - np.floor(digits) < size / n
+        drawn[np.argpartition(sizes, -WORST_ROWS)[-WORST_ROWS:]] = True
+        table, distinct = _distinct(data, variables, columns, rows[drawn])
+        if size / 2 < len(distinct) < 2 * size:  # or else the residuals are tied
+            return table, distinct
+    table, rows = _distinct(data, variables, columns, rows)
+    few = evenly(len(rows), size) if len(rows) > 2 * size else slice(None)
+    return table[few], rows[few]
+
+
+def _distinct(
+    data: ModelData, variables: Variables, columns: Columns, rows: Indices
+) -> tuple[Array, Indices]:
+    table = columns.read(variables if len(rows) == len(data.y) else variables[rows])[0]
+    first = merge_rows(table, data.y[rows], data.frequencies[rows])[0]
+    return table[first], rows[first]
 
 
 class _Problem(NamedTuple):
@@ -233,8 +273,7 @@ def _ask_response(
     noise *= np.maximum(np.median(rest[rest < 1]) / rest[rows], 1)
     effects = recorded - expected
     doubt = pilot.noise * pilot.ridge.variances(moves[3 * len(rows) :] - moves[: len(rows)])
-    miss = errors - errors.clip(np.minimum(effects, 0), np.maximum(effects, 0))
-    explained = np.abs(miss) < UNEXPLAINED * np.sqrt(noise + unknown)
+    explained = explains(errors, effects, noise + unknown)
     return response_ratios(errors, effects, noise, unknown, doubt), explained
 
 

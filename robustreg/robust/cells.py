@@ -18,13 +18,14 @@ from robustreg.numerics.linalg import row_blocks
 from robustreg.numerics.weighted import evenly
 from robustreg.robust.cells_margins import ORDINARY, ROWS_PER_COLUMN, SUSPECT, Margins, vouched_for
 
-CUTOFFS = (2.5, 2.5, 2.5, 3.0, 3.0, 3.0, 3.0, 3.0)  # on |z|, in each round of EM
+CUTOFFS = [2.5, 2.5, 2.5, 3.0, 3.0, 3.0, 3.0, 3.0]  # on |z|, in each round of EM
 MOST_ROUNDS = 60  # gaps may need more rounds, until the model moves by under
 SETTLED = 0.03  # standard errors
 FLOOR = 1e-8  # the least share of a column's variance that the others leave unexplained
 RIDGE = 0.3  # times columns per row: the share by which each conditional variance is raised
 BLOCK_SIZES = (4, 64)
 PILOT_ROWS = 2000  # enough to find the skews
+EARLY_ROWS = 10_000  # of a long table, which serve all rounds of EM but the last two
 ROW_DF = 4  # rows vary in scale as under a multivariate t with these degrees of freedom
 
 
@@ -159,8 +160,12 @@ def _start(U: Array, kept: Mask, share: Array) -> tuple[Array, Array]:
 def estimate(U: Array, doubtable: Mask, frequencies: Array) -> tuple[Array, Array]:
     """The mean and covariance by EM, with gaps (NaN) and the cells that stand out as missing."""
     (n, q), gaps, share = U.shape, np.isnan(U), frequencies / frequencies.sum()
-    mean, covariance = _start(U, _ordinary(U, doubtable), share)
-    for cutoff in CUTOFFS + CUTOFFS[-1:] * (MOST_ROUNDS - len(CUTOFFS)) * bool(gaps.any()):
+    if n > 2 * EARLY_ROWS:
+        few, cutoffs = evenly(n, EARLY_ROWS), CUTOFFS[-2:]
+        mean, covariance = estimate(U[few], doubtable[few], frequencies[few])
+    else:
+        (mean, covariance), cutoffs = _start(U, _ordinary(U, doubtable), share), CUTOFFS
+    for cutoff in cutoffs + CUTOFFS[-1:] * (MOST_ROUNDS - len(CUTOFFS)) * bool(gaps.any()):
         precision, shift, squares = _regular_inverse(covariance, n), np.zeros(q), np.zeros((q, q))
         for rows in row_blocks(U):
             Z, w = np.where(gaps[rows], 0.0, U[rows] - mean), share[rows]
@@ -195,6 +200,11 @@ def related_blocks(U: Array) -> list[Indices]:
         blocks.append(free[np.argsort(-closeness, kind="stable")[: len(free) // left]])
         taken[blocks[-1]] = True
     return blocks
+
+
+def row_scales(distances: Array, kept: Indices, usual: float) -> Array:
+    """The factor on each row's variances, from its squared distance over so many `kept` cells."""
+    return np.maximum((ROW_DF + distances / usual) / (ROW_DF + kept), 1)
 
 
 class Block(NamedTuple):
@@ -279,7 +289,7 @@ class CellModel:
             means[:, columns] = mean + centred - found.departures
             distances += (~found.aside * centred * found.departures / found.variances).sum(axis=1)
         rows, columns = at = np.nonzero(aside)
-        scales = np.maximum((ROW_DF + distances / self.usual) / (ROW_DF + (~aside).sum(axis=1)), 1)
+        scales = row_scales(distances, (~aside).sum(axis=1), self.usual)
         variance = variances[at] * scales[rows]
         expected, sd = self.margins.at(columns).moments(means[at], variance)
         z = (U[at] - means[at]) / np.sqrt(variance)

@@ -1,4 +1,4 @@
-"""A table's columns on a common, nearly normal scale, and a quick look for cells that stand out.
+"""A table's columns on a common, nearly normal scale.
 
 A column is centred at its median and, if it is skewed, straightened by a shifted logarithm:
 
@@ -13,13 +13,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
-from scipy import special
-from scipy.linalg import lapack
 
 from robustreg.numerics.arrays import Array, Mask
-from robustreg.numerics.linalg import row_blocks
-from robustreg.numerics.weighted import MAD_TO_SD, evenly
 
 OCTILE = 1.1503  # of the standard normal
 KNEES = (-1.5, 2.0)  # values of u, on the short side and on the long side
@@ -31,11 +26,6 @@ ORDINARY = 2.8  # SDs, within which cells start a covariance
 FAR = 1e4  # SDs; a cell further out is taken to be here, which keeps sums accurate
 ROWS_PER_COLUMN = 3  # that a covariance needs
 SUSPECT = 3.5  # SDs
-GLANCE_ROWS = 2000
-# Among very many columns, some have their spread badly misjudged, and a few look skewed by chance.
-WIDE, WIDE_DF, STRAY_SKEWS = 50, 10, 0.03
-SLACK = 2.0  # times as many outlying cells as normal data have are not worth a look
-CHANCE = 0.005  # of normal data showing as many suspects, below which they get a closer look
 
 _LOWER_SIXTEENTHS = np.arange(9)[:, None] / 16
 
@@ -96,10 +86,9 @@ class Margins:
         trial, may_bend = self, (self.trusted < 0) | (self.skew != 0)
         for _ in range(4):
             U = trial.scaled(clean)
-            U -= U.mean(axis=0)
-            squares = U * U
-            step = (squares * U).mean(axis=0) / (3 * squares.mean(axis=0) ** 2 + 1e-12)
-            skew = (trial.skew + step).clip(-MOST_SKEW, MOST_SKEW) * may_bend
+            skew = (trial.skew + skew_step(U - U.mean(axis=0))).clip(
+                -MOST_SKEW, MOST_SKEW
+            ) * may_bend
             trial = replace(self, skew=skew)
         return replace(self, skew=_believed(trial.skew, MOMENT_SKEW_SE / np.sqrt(len(clean))))
 
@@ -146,6 +135,12 @@ class Margins:
         return self.centre + self.spread * first, self.spread * np.sqrt(rule @ (t - first) ** 2)
 
 
+def skew_step(U: Array) -> Array:
+    """To first order, the skew that would take away each centred column's third moment."""
+    squares = U * U
+    return len(U) * (squares * U).sum(axis=0) / (3 * squares.sum(axis=0) ** 2 + 1e-12)
+
+
 def _believed(skew: Array, se: Array) -> Array:
     return np.minimum(np.maximum(skew, -MOST_SKEW), MOST_SKEW) * (np.abs(skew) > CLEAR * se)
 
@@ -155,8 +150,13 @@ def vouched_for(table: Array) -> Mask:
 
     One was computed from the other, as x^3 from x, and an error in either would break the match.
     """
-    ranks = pd.DataFrame(table).rank(na_option="bottom").to_numpy().T - (len(table) + 1) / 2
-    keys = [min(each.tobytes(), (0.0 - each).tobytes()) for each in ranks]
+    columns = np.ascontiguousarray(table.T)
+    # Twice the mid-ranks, about their middle. Gaps tie with each other, at the top.
+    ranks = [
+        ordered.searchsorted(column) + ordered.searchsorted(column, "right") - len(table)
+        for column, ordered in zip(columns, np.sort(columns), strict=True)
+    ]
+    keys = [min(each.tobytes(), (-each).tobytes()) for each in ranks]
     counts = Counter(keys)
     return np.array([counts[key] > 1 for key in keys], dtype=bool)
 
@@ -165,84 +165,3 @@ def log_t(errors: Array, variance: Array | float) -> Array:
     """The log density of Student's t(4) with this squared scale, up to a constant."""
     sd = np.sqrt(variance)
     return -5 * np.log(np.hypot(1, errors / (2 * sd))) - np.log(sd)
-
-
-class _Glance:
-    """One covariance of the ordinary cells. A wide table is judged column by column."""
-
-    def __init__(self, table: Array) -> None:
-        self.margins, (n, q) = Margins.of(table), table.shape
-        self.tall = n >= ROWS_PER_COLUMN * q
-        if not self.tall and np.count_nonzero(self.margins.skew) < STRAY_SKEWS * q:
-            self.margins.skew[:] = 0
-        self.U = self.margins.scaled(table)
-        if self.tall:
-            self.far = (np.abs(self.U) > ORDINARY) & (self.margins.trusted < np.inf)
-            ordinary = np.where(self.far, 0.0, self.U)
-            self.mean = ordinary.sum(axis=0) / n
-            self.ordinary = ordinary - self.mean
-            identity = np.eye(q)
-            gram = self.ordinary.T @ self.ordinary + 1e-4 * n * identity
-            precision = lapack.dposv(gram, identity)[1]
-            self.departure = precision / precision.diagonal()
-            self.sd = 1 / np.sqrt((n - q) * precision.diagonal())
-
-    def sizes(self, U: Array) -> Array:
-        """How far each cell is from its column's centre or from what its row predicts, in SDs."""
-        if not self.tall:
-            return np.abs(U)
-        return np.maximum(np.abs(U), np.abs((self.departure / self.sd).T @ (U - self.mean).T).T)
-
-    def shifts(self, table: Array) -> Array:
-        """On the linear scale, each suspect less what its row predicts; 0 for the other cells."""
-        suspects = (self.sizes(self.U) > SUSPECT) & self.margins.doubtable(table)
-        # A cell that is far out in its column makes the rest of its row look wrong.
-        at = np.nonzero(suspects & (self.far | ~self.far.any(axis=1)[:, None]))
-        predicted = (self.mean + self.ordinary - self.ordinary @ self.departure)[at]
-        margins, shifts = self.margins.at(at[1]), np.zeros(table.shape)
-        expected = margins.moments(predicted, np.zeros(len(predicted)))[0]
-        shifts[at] = margins.linear(table[at]) - margins.linear(expected)
-        return shifts
-
-
-def deserves_a_look(table: Array, y: Array, row_weights: Array) -> bool:
-    """Whether a complete table has more outlying cells than normal data, which y does not explain.
-
-    This spares most fits the cell model. It works down the columns, which is faster for few.
-    """
-    few = evenly(len(y), GLANCE_ROWS) if len(y) > GLANCE_ROWS else slice(None)
-    sample = np.asfortranarray(table[few])
-    glance, found = _Glance(sample), []
-    whole = len(sample) == len(table)
-    for part in [sample] if whole else (np.asfortranarray(table[k]) for k in row_blocks(table)):
-        sizes = glance.sizes(glance.U if whole else glance.margins.scaled(part))
-        if sizes.max() > SUSPECT:
-            found.append(sizes[(sizes > SUSPECT) & glance.margins.doubtable(part)])
-    if not found:
-        return False
-    # For each suspect, the chance of as many cells so far out. Spreads from octiles are noisy.
-    sizes = np.sort(-np.concatenate(found))
-    df = len(sample) / 2 if glance.tall or table.shape[1] < WIDE else min(len(sample) / 4, WIDE_DF)
-    expected = SLACK * table.size * 2 * special.stdtr(df, sizes)
-    if not (special.gammainc(np.arange(1, len(sizes) + 1), expected) < CHANCE).any():
-        return False
-    if not glance.tall:
-        return True
-    linear = glance.margins.linear(sample)
-    return not _followed(linear, glance.shifts(sample), y[few], row_weights[few])
-
-
-def _followed(T: Array, shifts: Array, y: Array, w: Array) -> bool:
-    """Whether a plane fitted with the suspects shifted back predicts better where they are not."""
-    A = T - shifts
-    A -= w @ A / w.sum()
-    y = y - w @ y / w.sum()
-    gram = (A.T * w) @ A
-    gram.flat[:: len(gram) + 1] += 1e-3 * len(y)
-    slopes = lapack.dposv(gram, (w * y) @ A)[1]
-    errors = y - A @ slopes
-    variance = (MAD_TO_SD * np.median(np.abs(errors))) ** 2
-    if not variance > 0:
-        return False
-    gains = log_t(errors, variance) - log_t(errors - shifts @ slopes, variance)
-    return bool(gains.sum() < -2 and (gains @ (shifts != 0)).max() < 2)

@@ -8,15 +8,15 @@ their tail, so a few cells in each of many columns count together.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.linalg import row_blocks
-from robustreg.robust.cells import Aside, CellModel
-from robustreg.robust.cells_margins import FAR, SUSPECT, log_t
+from robustreg.robust.cells import CellModel
+from robustreg.robust.cells_margins import FAR, SUSPECT, Margins, log_t
 
 CUTOFF = 2.5  # on |z|; cells within it are only counted
 RATES = np.array([0.0, 0.001, 0.01, 0.03, 0.08])
@@ -37,10 +37,14 @@ FOLLOWING, FOLLOWING_SD = np.array([1.0, 0.5]), np.array([0.15, 0.25])
 # For each tail: wholly, half-way, or not at all. Gross cells that the response ignores are errors.
 FOLLOWING_PRIOR = np.array([[0.75, 0.2, 0.05]] * 4 + [[0.8, 0.2, 0.0]])
 MOST_LOG_RATIO = 30.0
+UNEXPLAINED = 4.0  # SDs; a response this far from both readings of a cell belongs to a bad row
 REMOTE = 2.0  # times the usual spread, from which a row's kept cells make it remote
 BAD_ROW = 0.001  # a row is bad as a whole if, at a rate of 10%, so many suspects are this unlikely
 
 _WITHIN = (1 - REAL_GROSS) * (1 - 2 * special.stdtr(TAIL_DF, -CUTOFF)) + REAL_GROSS * UNSEEN[0]
+# The log chance that a cell is within the cutoff, by kind of errors, tail and rate.
+_LOG_WITHIN = np.log(np.outer(_WITHIN, 1 - RATES) + UNSEEN[:, None, None] * RATES)
+_LOG_FOLLOWING = special.xlogy(1, FOLLOWING_PRIOR)  # a floor for log 0 would cap the evidence
 _T_HEIGHT = 1 / (np.sqrt(TAIL_DF) * special.beta(0.5, TAIL_DF / 2))
 # Prior probabilities of a column's rate: with no errors at all, then under each shared rate.
 _SHARED = np.vstack([np.eye(5)[0], (1 - OWN_RATE) * np.eye(5) + OWN_RATE / 5])
@@ -75,39 +79,37 @@ class Candidates:
         q = int((model.margins.trusted < np.inf).sum())
         unlikely = special.bdtrc(np.arange(q + 1), q, 0.1) < BAD_ROW
         bad_rows = suspects > max(1, min(q / 2, unlikely.argmax()))
-        odd_rows = (cells.scales > REMOTE**2) | _crowded(suspects)
+        odd_rows = odd(cells.scales, suspects)
         chosen = ~np.isnan(cells.z) & ~bad_rows[cells.rows]
         rows, columns, z = cells.rows[chosen], cells.columns[chosen], cells.z[chosen]
-        wrong = _error_density(model, table, cells).T[chosen]
-        student = _T_HEIGHT * (1 + z[:, None] ** 2 / TAIL_DF) ** (-(TAIL_DF + 1) / 2)
-        real = (1 - REAL_GROSS) * student + REAL_GROSS * wrong[:, :1] + 1e-200
+        margins, expected = model.margins.at(columns), cells.expected[chosen]
+        real, wrong = densities(margins, table[rows, columns], expected, z, cells.variance[chosen])
         wrong *= doubted[chosen, None]
-        return cls(
-            rows,
-            columns,
-            cells.expected[chosen],
-            cells.sd[chosen],
-            z,
-            real,
-            wrong,
-            bad_rows,
-            odd_rows,
-        )
+        return cls(rows, columns, expected, cells.sd[chosen], z, real, wrong, bad_rows, odd_rows)
 
 
-def _crowded(suspects: Array) -> Mask:
-    """The rows with more suspects than errors that fall independently would give, even in pairs."""
-    usual = max(-np.log(max(np.mean(suspects == 0), 0.5)), np.median(suspects))
-    return (suspects > 2) & (special.gammainc(np.maximum(suspects, 1), 2 * usual) < 10 * BAD_ROW)
+def odd(scales: Array, suspects: np.ndarray) -> Mask:
+    """Rows that are remote, or have more suspects than independent errors give, even in pairs."""
+    odd_rows = scales > REMOTE**2
+    if len(many := np.flatnonzero(suspects > 2)):
+        usual = max(-np.log(max(np.mean(suspects == 0), 0.5)), np.median(suspects))
+        odd_rows[many] |= special.gammainc(suspects[many], 2 * usual) < 10 * BAD_ROW
+    return odd_rows
 
 
-def _error_density(model: CellModel, table: Array, cells: Aside) -> Array:
-    """g at each cell's z. Errors are made on the scale of the data, not on the normal scale."""
-    margins, recorded = model.margins.at(cells.columns), table[cells.rows, cells.columns]
+def densities(
+    margins: Margins, recorded: Array, expected: Array, z: Array, variance: Array
+) -> tuple[Array, Array]:
+    """At each cell's z: f for each tail, and g for each kind of errors.
+
+    Errors are made on the scale of the data, not on the normal scale.
+    """
     unit = ERROR_SIZES * np.exp(margins.skew**2 / 2)  # a skewed column's SD exceeds its spread
-    size = np.abs(recorded - cells.expected).clip(max=FAR * margins.spread) / margins.spread / unit
+    size = np.minimum(np.abs(recorded - expected), FAR * margins.spread) / margins.spread / unit
     density = 2 * ERROR_FALLS * size**3 / (1 + size**4) ** (1 + ERROR_FALLS)  # half on each side
-    return density / unit * margins.stretch(recorded) * np.sqrt(cells.variance) + 1e-30
+    wrong = (density / unit * margins.stretch(recorded) * np.sqrt(variance) + 1e-30).T
+    student = _T_HEIGHT * (1 + z[:, None] ** 2 / TAIL_DF) ** (-(TAIL_DF + 1) / 2)
+    return (1 - REAL_GROSS) * student + REAL_GROSS * wrong[:, :1] + 1e-200, wrong
 
 
 def response_ratios(
@@ -127,6 +129,21 @@ def response_ratios(
     )
     logs = (real - log_t(errors, noise + unknown)[:, None]).clip(-MOST_LOG_RATIO, MOST_LOG_RATIO)
     return np.column_stack([np.exp(logs), np.ones(len(errors))])
+
+
+def explains(errors: Array, effects: Array, variance: Array) -> Mask:
+    """Whether some reading of each candidate, from expected to recorded, fits its response."""
+    miss = errors - errors.clip(np.minimum(effects, 0), np.maximum(effects, 0))
+    return np.abs(miss) < UNEXPLAINED * np.sqrt(variance)
+
+
+def rough_evidence(real: Array, gross: Array, responses: Array, recorded: int) -> float:
+    """The log Bayes factor for gross errors, if all `recorded` cells share a tail and a rate."""
+    followed = real * (responses @ FOLLOWING_PRIOR.T)
+    logs = np.log(followed[..., None] * (1 - RATES) + gross[:, None, None] * RATES).sum(axis=0)
+    logs += (recorded - len(real)) * _LOG_WITHIN[0] + np.log(TAIL_PRIOR)[:, None]
+    by_rate = np.logaddexp.reduce(logs)
+    return float(np.logaddexp.reduce(by_rate) - np.log(len(RATES)) - by_rate[0])
 
 
 def _likelihoods(real: Array, wrong: Array, responses: Array) -> tuple[Array, Array]:
@@ -155,26 +172,29 @@ class Tails:
         order = np.flatnonzero(counted)[cells.columns[counted].argsort(kind="stable")]
         within = recorded - np.bincount(cells.columns[order], minlength=len(recorded))
 
-        def pooled(kind: int, responses: Array) -> _Pooled:
-            each = np.log(np.outer(_WITHIN, 1 - RATES) + UNSEEN[kind] * RATES)[:, None]
-            logs = within[:, None, None, None] * each.repeat(responses.shape[1], axis=1)
+        def pooled(kinds: list[int], responses: Array) -> _Pooled:
+            logs = (within[:, None, None] * _LOG_WITHIN[kinds, None])[:, :, :, None]
+            logs = logs + _LOG_FOLLOWING[:, :, None]
             for part in (order[block] for block in row_blocks(cells.real[order])):
                 columns, first = np.unique(cells.columns[part], return_index=True)
-                terms = _likelihoods(cells.real[part], cells.wrong[part, kind], responses[part])[0]
-                logs[columns] += np.add.reduceat(np.log(terms), first)
-            return _pool(logs, recorded > 0)
+                for each, kind in zip(logs, kinds, strict=True):
+                    terms = _likelihoods(cells.real[part], cells.wrong[part, kind], responses[part])
+                    each[columns] += np.add.reduceat(np.log(terms[0]), first)
+            return _Pooled(logs[:, recorded > 0])
 
-        found = [pooled(kind, responses) for kind in range(len(UNSEEN))]
-        evidence = np.array([each.evidence for each in found])
+        found = pooled(list(range(len(UNSEEN))), responses)
+        evidence = found.evidence
         kind, gross, mild = int(evidence.argmax()), int(evidence[:GROSS_KINDS].argmax()), -np.inf
         if kind != gross:
-            blind = np.ones(responses.shape)
-            by_response = [evidence[k] - pooled(k, blind).evidence for k in (kind, gross)]
+            blind = pooled([kind, gross], np.ones((len(responses), 1)))
+            by_response = evidence[[kind, gross]] - blind.evidence
             if by_response[0] > by_response[1]:
                 mild = min(evidence[kind], by_response[0])
             else:
                 kind = gross
-        return cls(found[kind].posterior, kind, evidence[0], mild)
+        posterior = np.zeros((len(recorded), *found.logs.shape[2:]))
+        posterior[recorded > 0] = found.posterior(kind)
+        return cls(posterior, kind, evidence[0], mild)
 
     def errors(self, cells: Candidates, responses: Array | None = None) -> Mask:
         """The candidates that are more likely errors than not. New rows have no responses."""
@@ -190,29 +210,32 @@ class Tails:
         return chance > 0.5
 
 
-class _Pooled(NamedTuple):
-    posterior: Array
-    evidence: float
+class _Pooled:
+    """The `evidence` for each kind of errors. EM finds the share of the columns with each tail.
 
+    `logs` are log likelihoods by kind, column, tail, way of following and rate. The other arrays
+    are by kind, then by row of `_SHARED`.
+    """
 
-def _pool(logs: Array, checked: Mask) -> _Pooled:
-    """From the columns' log likelihoods. EM finds the share of the columns that have each tail."""
-    logs = logs + np.log(FOLLOWING_PRIOR + 1e-300)[:, :, None]
-    by_rate = np.logaddexp.reduce(logs[checked], axis=2)
-    by_tail = np.logaddexp.reduce(by_rate + np.log(_SHARED + 1e-300)[:, None, None, :], axis=3)
-    top = by_tail.max(axis=2, keepdims=True)
-    likelihood, shares = np.exp(by_tail - top), np.tile(TAIL_PRIOR, (len(_SHARED), 1, 1))
-    for _ in range(10):
-        joint = likelihood * shares
-        counts = (joint / joint.sum(axis=2, keepdims=True)).sum(axis=1, keepdims=True)
-        shares = (counts + TAIL_PRIOR_COLUMNS * TAIL_PRIOR) / (checked.sum() + TAIL_PRIOR_COLUMNS)
-    columns = np.log((likelihood * shares).sum(axis=2)) + top[..., 0]
-    totals = (
-        columns.sum(axis=1) + TAIL_PRIOR_COLUMNS * np.log(shares[:, 0] / TAIL_PRIOR) @ TAIL_PRIOR
-    )
-    some = np.logaddexp.reduce(totals[1:])
-    posterior = np.zeros(logs.shape)
-    for k in range(1, len(_SHARED)):
-        prior = np.log(np.outer(shares[k, 0], _SHARED[k]))[:, None] + totals[k] - some
-        posterior[checked] += np.exp(logs[checked] + prior - columns[k, :, None, None, None])
-    return _Pooled(posterior, float(some - np.log(len(RATES)) - totals[0]))
+    def __init__(self, logs: Array) -> None:
+        self.logs, by_rate = logs, np.logaddexp.reduce(logs, axis=3)
+        top = by_rate.max(axis=3, keepdims=True)
+        some = np.log(np.exp(by_rate - top) @ _SHARED[1:].T) + top
+        by_tail = np.moveaxis(np.concatenate([by_rate[..., :1], some], axis=3), 3, 1)
+        top = by_tail.max(axis=3, keepdims=True)
+        likelihood, shares = np.exp(by_tail - top), TAIL_PRIOR[:, None]
+        for _ in range(10):
+            counts = shares * (likelihood.mT @ (1 / (likelihood @ shares)))
+            shares = counts + TAIL_PRIOR_COLUMNS * TAIL_PRIOR[:, None]
+            shares /= logs.shape[1] + TAIL_PRIOR_COLUMNS
+        self.shares, self.columns = shares[..., 0], (np.log(likelihood @ shares) + top)[..., 0]
+        self.totals = self.columns.sum(axis=2)
+        self.totals += TAIL_PRIOR_COLUMNS * np.log(self.shares / TAIL_PRIOR) @ TAIL_PRIOR
+        self.some = np.logaddexp.reduce(self.totals[:, 1:], axis=1)
+        self.evidence = self.some - np.log(len(RATES)) - self.totals[:, 0]
+
+    def posterior(self, kind: int) -> Array:
+        """Given that there may be errors of this kind."""
+        priors = np.log(self.shares[kind, 1:, :, None] * _SHARED[1:, None])[:, None, :, None]
+        weights = (self.totals[kind, 1:, None] - self.some[kind]) - self.columns[kind, 1:]
+        return np.exp(self.logs[kind] + priors + weights[..., None, None, None]).sum(axis=0)

@@ -247,3 +247,39 @@ def test_stored_powers_of_a_column_are_not_errors(sign):
         X = (sign * rng.normal(size=(100, 1))) ** np.arange(1, 5) * [1, 1, sign, sign]
         y = X @ [1, 0, 0, 0.3] + rng.normal(size=100)
         assert rr.AdaptiveRegressor().fit(X, y).cells_.empty
+
+
+def test_the_evidence_keeps_growing_with_the_rows():
+    draw = spoilt(n=80_000, p=4, contamination=0.08)
+    model = fit(draw.X, draw.y)
+    assert replaced(model, draw.X.shape)[draw.extras["cells"]].mean() > 0.97
+    assert_allclose(model.coef_, draw.coef, atol=0.04)
+
+
+def test_one_slipped_decimal_is_named_in_a_long_table():
+    draw = spoilt(n=20_000, contamination=0, p=5, signal=4)
+    j = int(np.abs(draw.coef).argmax())
+    draw.X[17, j] *= 10
+    draw.y[100:1100] += 15
+    assert fit(draw.X, draw.y).cells_[["row", "column"]].to_numpy().tolist() == [[17, j]]
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+def test_the_quick_look_at_a_long_table_ignores_order_and_units(monkeypatch, discrete):
+    seen, draw = [], spoilt(n=12_000, p=3, contamination=0)
+    monkeypatch.setattr("robustreg.adaptive.repair.deserves_a_look", lambda X, *_: seen.append(X))
+    X, y = (draw.X.round(), draw.y.round()) if discrete else (draw.X, draw.y)
+    rows = np.random.default_rng(0).permutation(len(y))
+    fit(X, y), fit(8 * X[rows], 3 + 1e3 * y[rows])
+    assert 500 < len(seen[0]) <= 4000
+    assert_array_equal(8 * seen[0], seen[1])
+
+
+@pytest.mark.parametrize(("n", "p"), [(200, 10), (100, 30), (60, 90)])
+def test_rows_that_are_bad_as_a_whole_set_off_no_search(monkeypatch, n, p):
+    monkeypatch.setattr("robustreg.adaptive.repair.fit_cell_model", None)
+    for seed in range(4):
+        draw, rng = spoilt(seed, n=n, p=p, rho=0.5, contamination=0), np.random.default_rng(seed)
+        draw.X[: n // 10] += rng.normal(0, 2.5, (n // 10, p))
+        draw.y[: n // 10] += rng.choice([-20, 20], n // 10)
+        assert_array_equal(fit(draw.X, draw.y).coef_, fit(draw.X, draw.y, cells=False).coef_)

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from robustreg.robust.cells import estimate, fit_cell_model, related_blocks, search
-from robustreg.robust.cells_margins import Margins, deserves_a_look
+from robustreg.robust.cells_glance import deserves_a_look
+from robustreg.robust.cells_margins import Margins
 
 
 def autoregressive(q, rho=0.8):
