@@ -3,7 +3,9 @@
 import math
 import re
 from collections import Counter
-from itertools import product
+from collections.abc import Collection
+from functools import cached_property
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from robustreg.numerics.arrays import Array, Indices
 from robustreg.report.wording import examples
 
 MOST_CELLS = 250_000_000  # of a matrix that factors and interactions have widened
+_BLOCK_ROWS = 20_000  # coded at one time, so that a long X is not held twice
 _OPTIONS: dict[str, Any] = {"output": "numpy", "na_action": "ignore"}
 
 Values = dict[Variable, Any]  # an array or a Coded for each variable
@@ -58,7 +61,7 @@ class Coding:
     def __init__(
         self, terms: list[tuple[Variable, ...]], values: Values, intercept: bool = True
     ) -> None:
-        used = dict.fromkeys(variable for term in terms for variable in term)
+        used = dict.fromkeys(chain(*terms))
         self.factors = {v: values[v].levels for v in used if isinstance(values[v], Coded)}
         self.intercept = intercept
         if lost := lost_margin(terms, self.factors, intercept):
@@ -67,17 +70,21 @@ class Coding:
                 f"Without {margin or '1'!r}, the term {whole!r} is ambiguous: R would leave out "
                 f"a part of it, depending on the order of the terms. Add '+ {margin or 1}'."
             )
-        labels = _labels(terms, self.factors)
-        self.variables = {":".join(labels[variable] for variable in term): term for term in terms}
+        labels = _labels(terms, used, self.factors)
+        self.variables = {":".join(map(labels.__getitem__, term)): term for term in terms}
         crossed = [variable for term in terms if term[1:] for variable in term]
         self._aliases = {v: f"v{k}" for k, v in enumerate(dict.fromkeys([*self.factors, *crossed]))}
         coded = self._coded_names(values, labels)
         self.names: list[str] = []
         self.terms: dict[str, slice] = {}
         for label, term in self.variables.items():
-            start, shape = len(self.names), list(getattr(values[term[0]], "shape", ()))
-            plain = [f"{label}[{k + 1}]" for k in range(shape[1])] if shape[1:] else [label]
-            self.names += coded.get(label, plain)
+            start = len(self.names)
+            if label in coded:
+                self.names += coded[label]
+            elif (value := values[term[0]]).ndim == 2:
+                self.names += [f"{label}[{k + 1}]" for k in range(value.shape[1])]
+            else:
+                self.names.append(label)
             self.terms[label] = slice(start, len(self.names))
 
     @property
@@ -86,7 +93,7 @@ class Coding:
         alone = (k for k, term in self.variables.items() if self.factors.keys() >= set(term))
         return None if self.intercept else next(alone, None)
 
-    @property
+    @cached_property
     def main_effects(self) -> dict[Variable, slice]:
         return {term[0]: self.terms[k] for k, term in self.variables.items() if not term[1:]}
 
@@ -179,19 +186,29 @@ class Coding:
     def matrix(self, values: Values, n_rows: int) -> Array:
         """The design matrix. The first variable of an interaction varies fastest, as in R."""
         self._check_width(values, n_rows)
+        if n_rows <= _BLOCK_ROWS:
+            return np.ascontiguousarray(self._columns(values, n_rows).T)
+        X, used = np.empty((n_rows, len(self.names))), set(chain(*self.variables.values()))
+        for start in range(0, n_rows, _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            X[rows] = self._columns({v: values[v][rows] for v in used}, len(X[rows])).T
+        return X
+
+    def _columns(self, values: Values, n_rows: int) -> Array:
         X = np.empty((len(self.names), n_rows))  # filled by whole columns, which is much faster
-        coded = np.ones(len(X), dtype=bool)
         for label, term in self.variables.items():
             if label not in self._coded:
-                X[self.terms[label]], coded[self.terms[label]] = values[term[0]].T, False
+                X[self.terms[label]] = values[term[0]].T
         if self._spec is None:
             self._fill_usual(values, X)
         else:
-            inputs = self._inputs(values, slice(None))
+            inputs, coded = self._inputs(values, slice(None)), np.zeros(len(X), dtype=bool)
+            for label in self._coded:
+                coded[self.terms[label]] = True
             X[coded] = np.asarray(
                 self._spec.get_model_matrix(pd.DataFrame(index=range(n_rows)), inputs)
             ).T[self.intercept :]
-        return np.ascontiguousarray(X.T)
+        return X
 
     def roles(self, X: Array) -> Roles:
         """Which columns of X hold factors, counting numeric variables with two values as such."""
@@ -212,12 +229,15 @@ class Coding:
         return Roles(dummies, products, parents)
 
 
-def _labels(terms: list[tuple[Variable, ...]], factors: dict[Variable, Any]) -> dict[Variable, str]:
+def _labels(
+    terms: list[tuple[Variable, ...]],
+    variables: Collection[Variable],
+    factors: Collection[Variable],
+) -> dict[Variable, str]:
     """Labels as typed, with back-quotes on a column whose name could pass for another term's."""
-    variables = dict.fromkeys(variable for term in terms for variable in term)
-    taken = Counter(":".join(variable.label for variable in term) for term in terms)
+    taken = Counter(":".join([variable.label for variable in term]) for term in terms)
     taken["Intercept"] += 1
-    prefixes = tuple(f"{v.label}[" for v in variables if v in factors or not v.is_column)
+    prefixes = tuple(f"{v.label}[" for v in variables if not v.is_column or v in factors)
     return {
         v: f"`{v.label}`"
         if v.is_column and (taken[v.label] > 1 or v.label.startswith(prefixes))

@@ -68,14 +68,18 @@ _DATE_NAME = re.compile(r"(?<![A-Za-z])(?:date|DATE)|Date")
 _SERIAL_DAYS = 25_569, 60_000  # a spreadsheet's numbers for the days from 1970 to 2064
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Column:
-    """Floats (NaN where missing) or a factor, and how they were read."""
+    """Floats (NaN where missing) or a factor, and how they were read.
+
+    Numbers that are known to be all finite need no further search for gaps.
+    """
 
     values: Any
     decimal: str | None = None
     note: str | None = None
     is_date: bool = False
+    is_finite: bool = False
 
     @property
     def is_factor(self) -> bool:
@@ -142,7 +146,8 @@ def read_numbers(series: pd.Series, name: str, decimal: str | None = None) -> Co
         raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
     kind = series.dtype.kind
     if kind in "fiub":
-        return number_column(series.to_numpy(dtype=np.float64, na_value=np.nan), name)
+        values = series.to_numpy(dtype=np.float64, na_value=np.nan)
+        return number_column(values, name, bool(np.isfinite(values).all()))
     if kind == "c":
         raise ValueError(f"Column {name!r} holds complex numbers.")
     held = pd.api.types.infer_dtype(series)
@@ -159,17 +164,17 @@ def read_numbers(series: pd.Series, name: str, decimal: str | None = None) -> Co
     return _as_numbers(codes, distinct, series.index, name, decimal)
 
 
-def number_column(values: Array, name: str) -> Column:
+def number_column(values: Array, name: str, is_finite: bool) -> Column:
     """Stored numbers, which stay as they are even if they look like a spreadsheet's dates."""
-    known = values[~np.isnan(values)] if _DATE_NAME.search(name) else values[:0]
+    known: Any = values[~np.isnan(values)] if _DATE_NAME.search(name) else ()
     if not (len(known) and _SERIAL_DAYS[0] <= known.min() and known.max() <= _SERIAL_DAYS[1]):
-        return Column(values)
+        return Column(values, is_finite=is_finite)
     day = np.datetime64(int(known[0]) - _SERIAL_DAYS[0], "D")
     note = (
         f"Column {name!r} is used as numbers. If {known[0]:g} is a spreadsheet's {day}, they "
         "count days from 1899-12-30, and not from 1970-01-01 as dates do."
     )
-    return Column(values, note=note)
+    return Column(values, note=note, is_finite=is_finite)
 
 
 def plain_numbers(texts: Sequence[str], decimal: str | None = None) -> Array | None:

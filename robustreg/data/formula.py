@@ -53,6 +53,9 @@ class Variable:
     code: str = "_0"
     label: str = field(default="", compare=False)
 
+    def __hash__(self) -> int:
+        return hash(self.columns)  # quicker than that of all fields, on thousands of columns
+
     @property
     def is_column(self) -> bool:
         return self.code == "_0"

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,12 @@ class ModelFrame:
         """The names of the columns of X."""
         return self.coding.names
 
+    @property
+    def variable_levels(self) -> dict[str, pd.Index | None]:
+        """The columns in which cells are repaired, with the levels of those that are factors."""
+        build = self.data.variables and self.data.variables.build
+        return build.levels if build else dict.fromkeys(self.names)
+
     def take(self, rows: Mask) -> "ModelFrame":
         """Some of the rows. Transforms keep what they learnt; levels with no row left go."""
         _check_rows(int(rows.sum()), "")
@@ -178,7 +185,7 @@ class ModelFrame:
         if new is None:
             raise ValueError("The rows used have their own weights; give weights with new rows.")
         source = Source(frame := as_frame(new))
-        columns = {name: source.read(name, kind) for name, kind in self.kinds.items()}
+        columns = source.read_all(self.kinds)
         for name, column in columns.items():
             if column.is_date != (self.kinds[name] == "date") and not column.missing.all():
                 new, old = ("dates", "numbers") if column.is_date else ("numbers", "dates")
@@ -224,20 +231,21 @@ def model_frame(
     absorb: bool = False,
     impute: bool = False,
     most_columns: int | None = None,
+    variables: bool = True,
 ) -> ModelFrame:
     """Evaluate a formula on the rows of `data` that are complete and have positive weight.
 
     `.` leaves out the columns that the `sampling` names. With `absorb`, a factor of many levels
     that enters no interaction gets no columns in X. With `impute`, rows with gaps in their
     predictors are kept, for a method that can fill them. A design that must have more than
-    `most_columns` is refused before it is built.
+    `most_columns` is refused before it is built. Only the repair of cells needs `variables`.
     """
     source, sampling = Source(frame := as_frame(data)), sampling or Sampling()
     parsed = parse(formula, list(source.labels), sampling.columns)
-    variables = [*(v for term in parsed.terms for v in term), *parsed.offsets, *parsed.absorbed]
-    states: dict[Variable, State] = {variable: {} for variable in variables}
+    named = chain(*parsed.terms, parsed.offsets, parsed.absorbed)
+    states: dict[Variable, State] = {variable: {} for variable in named}
     declared = _declared([*states, parsed.response])
-    columns = {name: source.read(name, kind) for name, kind in declared.items()}
+    columns = source.read_all(declared)
     for name, column in columns.items():
         if name in parsed.swept and declared[name] != "factor":
             reading.check_not_identifier(column, name)
@@ -250,7 +258,8 @@ def model_frame(
     filled = set(imputed)
     lost = unbridged_gaps([*states, parsed.response], columns)
     lost = {name: gap for name, gap in lost.items() if name not in filled}
-    missing, where = _missing(lost | {f"the {role}": np.isnan(w) for role, w in counts.items()})
+    lost |= {f"the {role}": np.isnan(w) for role, w in counts.items()}
+    missing, where = _missing(lost, len(frame))
     if imputed and (empty := empty_rows(parsed, columns)).any():
         where = f"{where} {_EMPTY.format(examples(frame.index[empty]))} They were left out.".strip()
         missing |= empty
@@ -296,11 +305,13 @@ def model_frame(
     )
     check_magnitudes(model["data"].X, model["coding"].names)
     check_magnitudes(y[:, None], [parsed.response.label])
-    model["data"].variables = variables_of(parsed, states, columns, gaps, used, model)
+    if variables:
+        model["data"].variables = variables_of(parsed, states, columns, gaps, used, model)
     notes = [column.note for column in columns.values() if column.note] + [where] * bool(where)
     single = [label for label, part in model["coding"].terms.items() if part.start == part.stop]
     notes += [f"Left out, having a single level: {examples(single)}."] * bool(single)
     kinds = {name: columns[name].kind for variable in states for name in variable.columns}
+    plain = {variable.columns[0] for variable in states if variable.is_column}
     positions, dropped = np.flatnonzero(used), frame.index[missing]
     return ModelFrame(
         formula,
@@ -313,18 +324,18 @@ def model_frame(
         states,
         kinds,
         unit,
-        {name: columns[name].values[used] for name in kinds if Variable((name,)) not in states},
+        {name: columns[name].values[used] for name in kinds if name not in plain},
         imputed=tuple(imputed),
         **model,
     )
 
 
-def _missing(gaps: dict[str, Mask]) -> tuple[Mask, str]:
+def _missing(gaps: dict[str, Mask], n_rows: int) -> tuple[Mask, str]:
     """The rows with any gap, and a sentence on where the gaps are."""
     worst = sorted((name for name in gaps if gaps[name].any()), key=lambda k: -gaps[k].sum())
     where = ", ".join(f"{name} ({gaps[name].sum()})" for name in worst[:5])
     where = f"Values are missing in {where}{', ...' * (len(worst) > 5)}." if worst else ""
-    return np.logical_or.reduce(list(gaps.values())), where
+    return np.logical_or.reduce([np.zeros(n_rows, bool), *(gaps[k] for k in worst)]), where
 
 
 def _advice(parsed: Formula, columns: dict[str, Column], dropped: Mask) -> str:
@@ -348,7 +359,7 @@ def _normalise(data: ModelData) -> float:
 
 def _large_factors(parsed: Formula, values: Values) -> list[Variable]:
     crossed = {variable for term in parsed.terms if term[1:] for variable in term}
-    factors = [v for v, *_ in parsed.terms if v not in crossed and isinstance(values[v], Coded)]
+    factors = [v for v, *_ in parsed.terms if isinstance(values[v], Coded) and v not in crossed]
     return [v for v in factors if len(values[v].levels) >= MANY_LEVELS and v not in parsed.absorbed]
 
 
@@ -365,9 +376,9 @@ def _model(
 ) -> dict[str, Any]:
     """The fields of a `ModelFrame` that follow from the values of its variables."""
     large = [variable for variable in absorbed if variable not in parsed.absorbed]
-    factors = [v for v, *more in parsed.terms if not more and isinstance(values[v], Coded)]
+    factors = (v for v, *more in parsed.terms if not more and isinstance(values[v], Coded))
     terms = [term for term in parsed.terms if term[0] not in large]
-    coding = Coding(terms, values, parsed.intercept or bool(large and factors[0] in large))
+    coding = Coding(terms, values, parsed.intercept or bool(large and next(factors) in large))
     X, intercept = coding.matrix(values, len(rows.y)), bool(coding.intercept or coding.spanning)
     if not (coding.names or intercept):
         raise ValueError("The formula has neither an intercept nor a predictor.")
@@ -391,12 +402,13 @@ def _model(
 
 def _declared(variables: list[Variable]) -> dict[str, str | None]:
     """How to read each column: number() anywhere decides, and C() if it is the only use."""
+    plain = {variable.columns[0] for variable in variables if variable.is_column}
     uses: dict[str, set[str]] = {}
-    for variable in variables:
+    for variable in (variable for variable in variables if not variable.is_column):
         own = readings(variable)
         for name in variable.columns:
-            uses.setdefault(name, set()).add(own.get(name, ""))
-    return {
+            uses.setdefault(name, {""} if name in plain else set()).add(own.get(name, ""))
+    return dict.fromkeys(name for variable in variables for name in variable.columns) | {
         name: "factor" if kinds == {"factor"} else max(kinds - {"factor"}) or None
         for name, kinds in uses.items()
     }
@@ -404,15 +416,15 @@ def _declared(variables: list[Variable]) -> dict[str, str | None]:
 
 def _detached(values: Values, coding: Coding, X: Array) -> Values:
     """Values that share no memory with the user's data: views of X where it holds them."""
-    alone = coding.main_effects
-    return {
-        variable: X[:, alone[variable]].reshape(value.shape)
-        if variable in alone and not isinstance(value, Coded)
-        else Coded(value.values.copy(), value.contrasts)
-        if isinstance(value, Coded)
-        else value.copy()
-        for variable, value in values.items()
-    }
+    alone, own = coding.main_effects, Values()
+    for variable, value in values.items():
+        if isinstance(value, Coded):
+            own[variable] = Coded(value.values.copy(), value.contrasts)
+        elif part := alone.get(variable):
+            own[variable] = X[:, part.start if value.ndim == 1 else part]
+        else:
+            own[variable] = value.copy()
+    return own
 
 
 def _check_rows(n_rows: int, cause: str) -> None:
@@ -433,10 +445,13 @@ def _evaluate(
 
     Functions learn from the rows `taught`, which include the chosen ones.
     """
-    chosen = slice(None) if rows.all() else rows
+    chosen = slice(None) if (every := rows.all()) else rows
     values = {}
     for variable, state in states.items():
-        if taught is None or variable.is_column or variable.is_smooth or rows.all():
+        if variable.is_column and (column := columns[variable.columns[0]]).is_finite:
+            values[variable] = column.values[chosen]
+            continue
+        if taught is None or variable.is_column or variable.is_smooth or every:
             value = evaluate(variable, [columns[k].values[chosen] for k in variable.columns], state)
         else:
             value = evaluate(variable, [columns[k].values[taught] for k in variable.columns], state)

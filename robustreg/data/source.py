@@ -1,6 +1,7 @@
 """The user's data frame, read by the names of its columns."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from robustreg.data.columns import Column
 from robustreg.report.wording import examples, suggestion
 
 _R_INTEGER_NA = -(2**31)  # reticulate passes it on as a number
+_STORED = frozenset(map(np.dtype, ("float64", "float32", "int64")))
+_SHORT, _WIDE = 2_000, 30  # rows and columns of a frame that is quicker to copy than to pick from
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -37,8 +40,9 @@ class Source:
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
-        self.labels = {str(label): label for label in frame.columns}
-        self.counts = Counter(map(str, frame.columns))
+        labels = frame.columns.tolist()
+        self.labels = {str(label): label for label in labels}
+        self.counts = Counter(map(str, labels))
 
     def series(self, name: str) -> pd.Series:
         if name not in self.labels:
@@ -50,6 +54,25 @@ class Source:
         if series.dtype == np.int32 and (gaps := series == _R_INTEGER_NA).any():
             return series.mask(gaps)
         return series
+
+    def read_all(self, kinds: Mapping[str, str | None]) -> dict[str, Column]:
+        """These columns, each read as its kind. A wide frame's numbers come as one block."""
+        found = {}
+        if len(self.frame) <= _SHORT and len(kinds) >= _WIDE:
+            names = list(map(str, self.frame.columns.tolist()))
+            stored = [
+                k
+                for k, (name, dtype) in enumerate(zip(names, self.frame.dtypes, strict=True))
+                if dtype in _STORED
+                and kinds.get(name, "unused") in (None, "number")
+                and self.counts[name] == 1
+            ]
+            part = self.frame if len(stored) == len(names) else self.frame.iloc[:, stored]
+            block = part.to_numpy(np.float64).T
+            finite = np.isfinite(block).all(axis=1).tolist()
+            for k, values, is_finite in zip(stored, block, finite, strict=True):
+                found[names[k]] = reading.number_column(values, names[k], is_finite)
+        return {name: found.get(name) or self.read(name, kind) for name, kind in kinds.items()}
 
     def read(self, name: str, kind: str | None) -> Column:
         series = self.series(name)

@@ -227,6 +227,8 @@ def unbridged_gaps(variables: list[Variable], columns: dict[str, Column]) -> dic
     """For each column, the rows in which its gap leaves one of the variables without a value."""
     gaps: dict[str, Any] = {}
     for variable in variables:
+        if variable.is_column and columns[variable.columns[0]].is_finite:
+            continue
         spared = bridged(variable, columns)
         for name in variable.columns:
             lost = columns[name].missing if spared is None else columns[name].missing & ~spared

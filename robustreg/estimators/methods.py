@@ -1,7 +1,7 @@
 """One form for everything that users may pass as a method: a name, an estimator or a function."""
 
 from collections.abc import Callable, Mapping
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,12 +14,13 @@ from sklearn.utils.validation import has_fit_parameter
 import robustreg
 from robustreg.data.folds import repeated_rows
 from robustreg.data.model import ModelData
+from robustreg.data.variables import Variables
 from robustreg.estimators.base import Regressor
 from robustreg.estimators.classical.lasso import Lasso
 from robustreg.estimators.classical.m_estimates import Huber
 from robustreg.estimators.least_squares import OLS
 from robustreg.estimators.parameters import check_values, one_of
-from robustreg.fits import Fit, Fitter
+from robustreg.fits import Cells, Fit, Fitter
 from robustreg.numerics.arrays import Array, Indices
 from robustreg.report.wording import examples, suggestion
 
@@ -40,33 +41,37 @@ class Method:
     model: Any
 
     @property
-    def _native(self) -> bool:
+    def is_native(self) -> bool:
         """Whether it is ours. A subclass with its own `fit` or `predict` must go through those."""
-        return isinstance(self.model, Regressor) and all(
-            call.__module__.startswith("robustreg.")
-            for call in (self.model.fit, self.model.predict)
+        return _inherits(self.model, "fit") and _inherits(self.model, "predict")
+
+    @property
+    def reads_variables(self) -> bool:
+        """Whether it needs the user's columns behind X, to repair their cells or to name them."""
+        return not isinstance(self.model, Regressor) or (
+            self.is_native and hasattr(self.model, "cells")
         )
 
     def fitter(self) -> Fitter:
         """Check the parameters once, and return the array-level fit."""
-        if self._native:
+        if self.is_native:
             return self.model.fitter()
         return partial(_fit_foreign if hasattr(self.model, "fit") else _fit_function, self.model)
 
     @property
     def honours(self) -> frozenset[str]:
-        return self.model.honours if self._native else frozenset()
+        return self.model.honours if self.is_native else frozenset()
 
     @property
     def imputes(self) -> bool:
-        return self._native and getattr(self.model, "missing", "") == "impute"
+        return self.is_native and getattr(self.model, "missing", "") == "impute"
 
     def handling(self, missing: str) -> "Method":
         """This method, set to impute if `missing` asks for that."""
         check_values("fit", {"missing": missing}, {"missing": one_of("drop", "impute")})
         if missing == "drop" or self.imputes:
             return self
-        if not (self._native and hasattr(self.model, "missing")):
+        if not (self.is_native and hasattr(self.model, "missing")):
             raise ValueError(
                 f"The method {self.name!r} cannot impute; only the default method, 'adaptive', "
                 "can. Use that, or missing='drop'."
@@ -87,13 +92,18 @@ class Method:
 
     def trusting(self, fit: Fit) -> "Method":
         """This method without any screening of rows. If `fit` repaired cells, it still does."""
-        if not hasattr(self.model, "screen"):
+        if not (isinstance(self.model, Regressor) and hasattr(self.model, "screen")):
             return self
-        return self.repairing_as(fit)._with(screen=False)
+        method = self.repairing_as(fit)
+        cells = method.model.screen if method.model.cells == "auto" else method.model.cells
+        return method._with(screen=False, cells=cells)
 
     def repairing_as(self, fit: Fit) -> "Method":
-        """This method, set to look for bad cells just if `fit` repaired some."""
-        if not (isinstance(self.model, Regressor) and hasattr(self.model, "cells")):
+        """This method, set to look for bad cells just if `fit` repaired some.
+
+        Behind a subclass's own `predict` no repair can be seen, so that keeps its setting.
+        """
+        if not (_inherits(self.model, "predict") and hasattr(self.model, "cells")):
             return self
         return self._with(cells=bool(fit.cells and not np.isnan(fit.cells.z).all()))
 
@@ -102,6 +112,11 @@ class Method:
         model = copy(self.model)
         vars(model).update(settings)
         return Method(self.name, model)
+
+
+def _inherits(model: Any, call: str) -> bool:
+    """Whether it is one of our regressors, and that call is ours too."""
+    return isinstance(model, Regressor) and getattr(model, call).__module__.startswith("robustreg.")
 
 
 def resolve(method: Any, /, **parameters: Any) -> Method:
@@ -114,13 +129,13 @@ def resolve(method: Any, /, **parameters: Any) -> Method:
         return Method(method.name, resolve(method.model, **parameters).model)
     if isinstance(method, str):
         method = _class_named(method)
-    if isinstance(method, type):
+    if is_new := isinstance(method, type):
         method = method()
     if hasattr(method, "fit") and hasattr(method, "predict"):
         kind = type(method)
         name = kind.__name__.lower()
         name = "adaptive" if name == "adaptiveregressor" else name
-        model = clone(method, safe=False)
+        model = method if is_new else clone(method, safe=False)
         if parameters:
             known = list(model.get_params())
             for key in parameters.keys() - set(known):
@@ -182,7 +197,11 @@ def _fit_function(function: Callable[..., Any], data: ModelData) -> Fit:
 
 def _fit_foreign(estimator: Any, data: ModelData) -> Fit:
     X, y, w = data.X, data.y, data.mass
-    model, rows, options = clone(estimator, safe=False), np.flatnonzero(w), {}
+    # A clone would lose the settings that a subclass's `__init__` does not list.
+    model = (
+        deepcopy(estimator) if isinstance(estimator, Regressor) else clone(estimator, safe=False)
+    )
+    rows, options = np.flatnonzero(w), {}
     if (w[rows] != 1).any():
         # Repeated rows reach every step of a pipeline, so whole numbers go that way.
         direct = has_fit_parameter(model, "sample_weight") or (w % 1).any()
@@ -194,11 +213,27 @@ def _fit_foreign(estimator: Any, data: ModelData) -> Fit:
     centre, step = X.mean(axis=0), X.std(axis=0)
     sample = X[:: max(len(X) // 50, 1)].copy()
     model.fit(_labelled(X, names), y, **options)
+    if _inherits(model, "predict"):
+        return _as_predicted(model.fit_, data.X)
     curved = Fit(None, 0.0, curve=partial(_predict_flat, model, names))
     try:
         return _as_plane(curved, sample, centre, np.where(step > 0, step, 1.0)) or curved
     except ValueError:  # it refuses rows unlike the training data, so it is no plane
         return curved
+
+
+def _as_predicted(own: Fit, X: Array) -> Fit:
+    """What our `predict` takes from a subclass's fit. The rest may describe other rows than X's."""
+    fit = Fit(own.coef, own.intercept, curve=own.curve, n_iter=own.n_iter, converged=own.converged)
+    if own.check:
+        fit.check = partial(_check_columns, own.check)
+        fit.cells = fit.check(X, Variables.of(X), True)
+    return fit
+
+
+def _check_columns(check: Callable[..., Cells], X: Array, _: Variables, repair: bool) -> Cells:
+    """An estimator's `fit` sees the columns of X, and not the variables that they come from."""
+    return check(X, Variables.of(X), repair)
 
 
 def _weight_keywords(model: Any) -> list[str]:

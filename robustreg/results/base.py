@@ -1,5 +1,6 @@
 """What the results of ordinary fits and of fits to intervals share."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -26,6 +27,8 @@ class BaseResult(Reportable):
             table = frame.data.variables.values.copy()
             table[fit.cells.rows, fit.cells.variables] = fit.cells.expected
             frame = frame.with_mended(self.analysis.data, table)
+        elif fit.cells:
+            frame = replace(frame, data=self.analysis.data)
         self.frame, self.data, self.method, self.fit = frame, frame.data, method, fit
         self.dropped, self.converged = frame.dropped, bool(fit.converged)
 

@@ -240,8 +240,7 @@ class Estimates(BaseResult):
         return replace(rows, data=data), cells
 
     def _cell_table(self, cells: Cells | None, rows: NewRows) -> pd.DataFrame:
-        variables = self.data.variables
-        levels = variables.build.levels if variables and variables.build else {}
+        levels = self.frame.variable_levels
         table = cell_table(cells, rows.index[rows.complete], list(levels))
         if any(levels[name] is not None for name in table["column"].unique()):
             pairs = zip(map(levels.get, table["column"]), table["expected"], strict=True)

@@ -10,7 +10,6 @@ from scipy.special import chdtri, ndtri
 
 from robustreg.data.smooths import straightened
 from robustreg.fits import Fit, Reduction
-from robustreg.inference.flags import CUTOFF
 from robustreg.inference.predictors import Predictors
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.weighted import evenly, mad, median
@@ -62,15 +61,12 @@ def component_distances(fit: Fit, X: Array) -> pd.DataFrame:
 
 def _rows(result: Estimates) -> residuals.Rows:
     """The residuals that the rows were flagged by, with the limits that flagged them."""
-    verdict, noise, labels = result.analysis.verdict, result.fit.noise, result.frame.index
-    values, scale, cutoff = result.residuals.to_numpy(), result.scale, CUTOFF
-    if scale and noise:
-        return residuals.Rows(noise.scores, result.flags, labels, 0.0, 1.0, noise.cutoff, True)
-    if scale and verdict.judged is not None:
-        values, scale = verdict.judged, verdict.limit / CUTOFF
-    elif scale:  # a method's own rule may trust longer tails than the residual rule
-        cutoff = max(cutoff, 1.05 * np.abs(values[~result.flags]).max(initial=0.0) / scale)
-    return residuals.Rows(values, result.flags, labels, verdict.centre, scale, cutoff)
+    verdict, labels = result.analysis.verdict, result.frame.index
+    if result.scale and verdict.scores is not None:
+        return residuals.Rows(verdict.scores, result.flags, labels, 0.0, 1.0, verdict.cutoff, True)
+    values, scale = result.residuals.to_numpy(), result.scale
+    widest = np.abs(values[~result.flags]).max(initial=0.0) / scale if scale else 0.0
+    return residuals.Rows(values, result.flags, labels, 0.0, scale, max(3.0, 1.05 * widest))
 
 
 def _limit(distances: Array, w: Array) -> float:
@@ -198,9 +194,8 @@ def _distances(panel: Any, result: Estimates, new: Any = None) -> None:
 
 
 def _cells(panel: Any, result: Estimates) -> None:
-    cells, variables = result.fit.cells, result.data.variables
-    if cells and variables and variables.build:
-        names = list(variables.build.levels)
+    if cells := result.fit.cells:
+        names = list(result.frame.variable_levels)
         draw_cells(panel, cells.rows, cells.variables, cells.z, result.frame.index, names)
     else:
         panel.set(title="No cell was replaced", xticks=[], yticks=[])

@@ -79,5 +79,7 @@ def fit(
         resolved = resolve("adaptive" if method is None else method, **parameters)
         resolved = resolved.handling(missing)
         absorb = "absorbed factors" in resolved.honours
-        frame = model_frame(formula, data, sampling, absorb, resolved.imputes)
+        frame = model_frame(
+            formula, data, sampling, absorb, resolved.imputes, variables=resolved.reads_variables
+        )
         return Result(frame, resolved, vcov)

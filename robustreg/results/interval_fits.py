@@ -68,7 +68,8 @@ def has_intervals(formula: str, frame: pd.DataFrame, method: Any = None) -> bool
     """Whether the formula or the method asks for intervals. `.` alone does not pair columns."""
     if _estimator(method) is not None:
         return True
-    special = any(isinstance(each, pd.IntervalDtype | pd.CategoricalDtype) for each in frame.dtypes)
+    kinds = set(map(type, frame.dtypes.to_numpy()))
+    special = not kinds.isdisjoint((pd.IntervalDtype, pd.CategoricalDtype))
     stems = list(interval_pairs(frame))
     typed = _typed(_with_bands(formula, frame)) if special else set()
     if not (stems or typed):

@@ -1,12 +1,12 @@
 """What `fit` returns."""
 
+from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
-from sklearn.base import clone
 
 from robustreg.data.frame import ModelFrame
-from robustreg.estimators.base import Regressor
 from robustreg.estimators.methods import Method
 from robustreg.inference.bootstrap import Bootstrap
 from robustreg.inference.covariance import check_kind
@@ -48,17 +48,20 @@ class Result(Estimates):
     best_params : dict
         The values of the tuning parameters.
     estimator : estimator or None
-        The fitted estimator, if it is one of this package's. It takes the columns of `data.X`.
+        The fitted estimator, if it is one of this package's and has no `fit` or `predict` of a
+        subclass. It takes the columns of `data.X`.
     """
 
     def __init__(self, frame: ModelFrame, method: Method, vcov: str | None = None) -> None:
         method.check(frame.data)
         check_kind(vcov, frame.data)
         check_splits(frame, getattr(method.model, "cv", None))
+        if frame.data.variables and not method.reads_variables:
+            frame = replace(frame, data=replace(frame.data, variables=None))
         super().__init__(frame, method, method.fitter()(frame.data), vcov)
         self.estimator = None
-        if isinstance(method.model, Regressor):
-            self.estimator = clone(method.model).adopt(self.fit)
+        if method.is_native:
+            self.estimator = copy(method.model).adopt(self.fit)
             self.estimator.n_features_in_ = frame.data.X.shape[1]
 
     def _again(self, frame: ModelFrame, method: Method) -> Self:

@@ -1,6 +1,7 @@
 """scikit-learn's own regressors, and users' subclasses of ours, as methods."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
@@ -93,3 +94,59 @@ def test_a_subclass_is_fitted_by_its_own_fit(frame):
 
     mine, ours = (rr.fit("y ~ x + z", frame, kind(k=1.0)) for kind in (Doubled, rr.Ridge))
     assert_allclose(mine.params, 2 * ours.params)
+
+
+class OwnFit(rr.AdaptiveRegressor):
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, y, sample_weight)
+
+
+@pytest.fixture(scope="module")
+def bad_cells():
+    rng = np.random.default_rng(0)
+    X = 3 * rng.normal(size=(120, 1)) + rng.normal(size=(120, 6))
+    y = X.sum(axis=1) + 2 * rng.normal(size=120)
+    return pd.DataFrame(X + 15 * (rng.random(X.shape) < 0.08)).add_prefix("x").assign(y=y)
+
+
+@pytest.mark.filterwarnings("ignore:Repaired")
+def test_a_subclass_with_its_own_fit_repairs_cells_as_its_parent_does(bad_cells):
+    mine, ours = (rr.fit("y ~ .", bad_cells, method) for method in (OwnFit(), "adaptive"))
+    assert_allclose(mine.params, ours.params)
+    assert_allclose(mine.predict(bad_cells), ours.predict(bad_cells))
+    assert_allclose(mine.fitted, ours.predict(bad_cells))
+    assert len(mine.cells) > 50 and mine.cells["column"].isin(bad_cells.columns).all()
+    assert "Cells repaired" in str(mine.summary())
+    # Without the repair, the slopes run from 0 to 1.9 and their spread is three times as wide.
+    assert_allclose(mine.bootstrap(10).se.mean(), ours.bootstrap(10).se.mean(), rtol=0.3)
+    assert_allclose(mine.refit(keep=[0]).params, ours.refit(keep=[0]).params)
+
+
+def test_the_cells_of_a_subclass_are_those_of_the_coded_columns(bad_cells):
+    data = bad_cells.assign(g=np.resize([*"abc"], 120))
+    alone = rr.fit("y ~ g + .", data, OwnFit())
+    compared = rr.compare("y ~ g + .", data, [OwnFit()], cv=2, n_draws=0).results["ownfit"]
+    for result in (alone, compared):
+        row, column, recorded, *_ = result.cells.iloc[0]
+        assert data.loc[row, column] == recorded
+
+
+def test_a_subclass_with_its_own_predict_is_a_foreign_method(bad_cells):
+    class Shifted(rr.AdaptiveRegressor):
+        def predict(self, X):
+            return super().predict(X, repair=False) + 1
+
+    mine, ours = (rr.fit("y ~ .", bad_cells, method) for method in (Shifted(), "adaptive"))
+    assert_allclose(mine.params, ours.params + np.eye(7)[0])
+    assert mine.estimator is None
+    assert mine.bootstrap(10).se[1:].mean() < 0.25
+    assert_allclose(mine.refit(keep=[0]).params[1:], 1, atol=0.3)
+
+
+def test_a_foreign_parameter_called_screen_is_left_alone(frame):
+    class Screened(LinearRegression):
+        def __init__(self, screen=True):
+            super().__init__()
+            self.screen = screen
+
+    assert rr.fit("y ~ x", frame, Screened()).refit(keep=[0]).method.model.screen

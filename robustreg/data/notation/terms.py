@@ -100,8 +100,10 @@ def lost_margin(
     a column for each level, as it does the first factor of a model without an intercept. In
     `x:z + x:g`, that leaves the baseline of g without a slope for x.
     """
+    if not factors:
+        return None
     with_factors = [(k, t) for k, t in enumerate(terms) if any(v in factors for v in t)]
-    sets = [frozenset(term) for term in terms] if with_factors else []
+    sets = [frozenset(term) for term in terms]
     listed = {*sets, frozenset()}
     covered = {*sets, frozenset()} if intercept else set(sets)
     for k, term in with_factors:
