@@ -95,8 +95,9 @@ class Method:
         if not (isinstance(self.model, Regressor) and hasattr(self.model, "screen")):
             return self
         method = self.repairing_as(fit)
-        cells = method.model.screen if method.model.cells == "auto" else method.model.cells
-        return method._with(screen=False, cells=cells)
+        if getattr(method.model, "cells", None) == "auto":  # which would follow `screen`
+            method = method._with(cells=method.model.screen)
+        return method._with(screen=False)
 
     def repairing_as(self, fit: Fit) -> "Method":
         """This method, set to look for bad cells just if `fit` repaired some.
