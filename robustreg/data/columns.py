@@ -128,12 +128,13 @@ def read_column(series: pd.Series, name: str) -> Column:
 def read_factor(series: Any) -> pd.Categorical:
     """Levels in their declared order, or else sorted. Blanks, "." and "#N/A" are missing."""
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return pd.Categorical(series)
+        return series if isinstance(series, pd.Categorical) else pd.Categorical(series)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu":
         values = np.asarray(series)
         if len(values) and values.min() >= 0 and values.max() < 4 * len(values):  # no hashing
             present = np.bincount(values.astype(np.intp, copy=False)) > 0
-            codes, levels = (present.cumsum() - 1)[values], np.flatnonzero(present)
+            codes = (present.cumsum(dtype=np.min_scalar_type(-len(present) - 1)) - 1)[values]
+            levels = np.flatnonzero(present)
         else:
             codes, levels = pd.factorize(values, sort=True)
         return pd.Categorical.from_codes(codes, pd.Index(levels), validate=False)

@@ -22,16 +22,18 @@ def _fit(data: ModelData) -> Fit:
 
 
 def _scores(data: ModelData, fit: Fit, span: Span) -> Scores:
-    weights = np.ones(len(data.y)) if data.weights is None else data.weights
-    root, df = np.sqrt(weights), float(data.frequencies.sum() - span.rank)
-    residuals = root * (data.y - fit.mean(data))
+    design, residuals = span.basis, data.y - fit.mean(data)
+    if data.weights is not None:
+        root = np.sqrt(data.weights)
+        design, residuals = design * root[:, None], residuals * root
+    df = float(data.frequencies.sum() - span.rank)
     variance = float(data.frequencies @ residuals**2 / df) if df > 0 else np.nan
     return Scores(
         span.centre, fit.at(span.centre), df, partial(normal_reach, variance, df),
         bread=span.bread,
-        design=span.basis * root[:, None],
+        design=design,
         residuals=residuals,
-        weights=weights,
+        weights=np.ones(len(data.y)) if data.weights is None else data.weights,
         meat=variance * np.eye(span.bread.shape[1]),
     )  # fmt: skip
 

@@ -9,9 +9,23 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 
 from robustreg.numerics.arrays import Array, Indices
+from robustreg.numerics.jit import jit
 
 MOST_FACTORED = 500  # levels beside the largest factor's; more are solved by conjugate gradients
 _BLOCK = 2048
+
+
+# numpy's bincount and take would each make a new array as long as the data.
+@jit
+def add_by_level(totals: Array, codes: Indices, w: Array, values: Array) -> None:
+    for i in range(len(codes)):
+        totals[codes[i]] += w[i] * values[i]
+
+
+@jit
+def _subtract_by_level(values: Array, codes: Indices, effects: Array) -> None:
+    for i in range(len(codes)):
+        values[i] -= effects[codes[i]]
 
 
 class Levels:
@@ -56,12 +70,16 @@ class Levels:
                 [sparse.coo_array((self.w, (self.codes[a], self.codes[b]))) for b in columns]
                 for a in rows
             ]
-            return sparse.block_array(cells, format="csr")
+            is_one = len(rows) == len(columns) == 1
+            return cells[0][0].tocsr() if is_one else sparse.block_array(cells, format="csr")
 
         def table(a: int, b: int) -> Array:
-            cells = self.codes[a] * sizes[b] + self.codes[b]
+            cells = self.codes[a] * sizes[b]
+            cells += self.codes[b]
             return np.bincount(cells, self.w, sizes[a] * sizes[b]).reshape(sizes[a], sizes[b])
 
+        if len(rows) == len(columns) == 1:
+            return table(*rows, *columns)
         blocks = [[table(a, b) for b in columns] for a in rows]
         return np.block(blocks) if columns else np.zeros((sizes[rows].sum(), 0))
 
@@ -97,12 +115,13 @@ class Levels:
     def sweep(self, V: Array) -> Array:
         """Take the levels' effects out of the columns of V, in place, and return those effects."""
         sums = np.zeros((V.shape[1], self.starts[-1]))
-        for weighted, total in zip(V.T * self.w, sums, strict=True):
-            total[:] = np.concatenate([np.bincount(codes, weighted) for codes in self.codes])
+        for column, total in zip(V.T, sums, strict=True):
+            for codes, start in zip(self.codes, self.starts, strict=False):
+                add_by_level(total[start:], codes, self.w, column)
         effects = self.solve(sums.T)
         for column, own in zip(V.T, effects.T.copy(), strict=True):
             for codes, start in zip(self.codes, self.starts, strict=False):
-                column -= own[start:].take(codes)
+                _subtract_by_level(column, codes, own[start:])
         return effects
 
     def outside(self, L: Array) -> Array:
@@ -115,10 +134,15 @@ class Levels:
         own = np.count_nonzero(self.mass[self._own])
         if self._root is not None:
             return int(own + self._root.shape[1])
-        tables = [sparse.csr_array(self._tables([self.largest], [j]) > 0) for j in self._others]
-        graphs = (sparse.block_array([[None, table], [table.T, None]]) for table in tables)
-        linked = [graph.shape[0] - connected_components(graph)[0] for graph in graphs]
-        return int(own + sum(count - own for count in linked))
+        cross, sizes = sparse.csr_array(self._cross > 0), np.diff(self.starts)[self._others]
+        rank, size = own, cross.shape[0]
+        for end, count in zip(sizes.cumsum(), sizes, strict=True):
+            # Each level of the largest factor is linked to those of this one that share its rows.
+            graph = cross[:, end - count : end]
+            graph.resize(size + count, size + count)
+            graph.indices += size
+            rank += size + count - connected_components(graph, connection="weak")[0] - own
+        return int(rank)
 
     @cached_property
     def _turn(self) -> Array:

@@ -49,6 +49,8 @@ class Span:
     @cached_property
     def shares(self) -> Array:
         assert self.levels
+        if self._frequencies is self.w:
+            return self.levels.mass / self.w.sum()
         counts = [np.bincount(codes, self._frequencies) for codes in self.levels.codes]
         return np.concatenate(counts) / self._frequencies.sum()
 
@@ -87,11 +89,8 @@ class Span:
             effects = levels.sweep(y[:, None])[:, 0]
         scaled = np.zeros(len(self.spread)) if slopes is None else slopes * self.spread
         for _ in range(2 if slopes is None else 0):  # the second pass corrects the rounding
-            scaled += (
-                self.axes
-                @ ((w * (y - self.Z @ scaled)) @ self.Z @ self.axes / self.variances)
-                / w.sum()
-            )
+            residuals = y - self.Z @ scaled if scaled.any() else y
+            scaled += self.axes @ ((w * residuals) @ self.Z @ self.axes / self.variances) / w.sum()
         slopes = scaled / self.spread
         if not levels:
             return float(mean - self.centre @ slopes), slopes, None
