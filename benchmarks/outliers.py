@@ -94,19 +94,25 @@ def power(draws=200):
 
 
 def curves(draws=300):
-    """The kernel rule on clean curves, and with 5% of the responses raised by 8 SDs."""
+    """The kernel rule on clean curves, with 5% of the responses raised by 8 SDs, and, in a third
+    of the draws, with 20% raised by 8 to 20 SDs."""
     rows = []
     for name, (function, n, p, noise) in CURVES.items():
-        outcomes = []
+        outcomes, many = [], []
         for seed in range(draws):
             rng = np.random.default_rng([3, seed])
             X, raised = rng.uniform(size=(n, p)), np.arange(n) < n // 20
             y = function(*X.T) + noise * rng.normal(size=n)
             clean, dirty = (flags(X, y + size * noise * raised, kernel="rbf") for size in (0, 8))
             outcomes.append([100 * clean.any(), clean.sum(), 100 * dirty[raised].mean()])
+            if seed % 3 == 0:
+                y[: n // 5] += noise * rng.uniform(8, 20, n // 5)
+                found = flags(X, y, kernel="rbf")
+                many.append([100 * found[: n // 5].mean(), found[n // 5 :].sum()])
         columns = ("% of clean samples with a flag", "flags per clean sample", "% of raised found")
         means = dict(zip(columns, np.mean(outcomes, axis=0), strict=True))
-        rows.append({"curve": name, "n": n, **means})
+        fifth = "{:.0f} ({:.2f})".format(*np.mean(many, axis=0))
+        rows.append({"curve": name, "n": n, **means, "of a fifth (clean rows flagged)": fifth})
     return pd.DataFrame(rows)
 
 

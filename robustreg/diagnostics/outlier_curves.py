@@ -6,20 +6,25 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import pdist
+from scipy.special import betaln
 
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.linalg import likeliest_ridge
 from robustreg.numerics.weighted import MAD_TO_SD, evenly
 from robustreg.robust.studentized import Studentized, readmit, studentize
+from robustreg.robust.trimmed import trimmed_regression
 from robustreg.solvers.kernels import Kernel, KernelSpace, low_rank
 
 CURVE_RANK = 300  # the most centres of a kernel
+STIFF_RANK = 30  # the most components of the trimmed start
+START_CUT = 2.5  # scales within which a start trusts a row
+STRAY = 4.0  # scales: the typical size of an outlier, whose law has a very long tail
 NEIGHBOURS = 100
 BEYOND_DOUBT = 30  # a larger score needs no check against the neighbours
 RIDGES = 10.0 ** np.arange(-9, 3.1, 0.25)
 
 
-def typical_gamma(points: Array) -> float:
+def _typical_gamma(points: Array) -> float:
     """The RBF kernel whose width is the median distance between the points."""
     distances = pdist(points[evenly(len(points), 1000)], "sqeuclidean")
     return 0.5 / float(np.median(distances[distances > 0])) if distances.any() else 1.0
@@ -76,7 +81,7 @@ def _bases(X: Array, sample: Indices) -> list[_Basis]:
     return [
         _Basis.of(Kernel("rbf", gamma), scale, sample)
         for scale, multiples in scales
-        for gamma in typical_gamma(scale[sample]) * np.array(multiples)
+        for gamma in _typical_gamma(scale[sample]) * np.array(multiples)
     ]
 
 
@@ -143,11 +148,31 @@ def _local_scores(bases: list[_Basis], y: Array, kept: Indices, rows: Indices) -
     return scores / np.sqrt(curve.total / (curve.rows - 2))
 
 
-def _settle(bases: list[_Basis], y: Array, trusted: Mask, floor: float, level: float) -> _Curve:
-    """The curve that remains after readmitting rows, from the better of two starts.
+def _stiff_start(X: Array, basis: _Basis, y: Array) -> Mask:
+    """The rows near least trimmed squares on a kernel's leading components, and on a narrow X."""
+    room = min(len(y) // 8, STIFF_RANK)
+    values, axes = np.linalg.eigh(basis.scatter(np.ones(len(y), dtype=bool))[1])
+    components = basis.space.M.T @ axes[:, values > 1e-8 * values[-1]][:, ::-1][:, :room]
+    columns = np.hstack([X, components])[:, :room] if X.shape[1] <= room else components
+    fit = trimmed_regression(columns, y, np.ones(len(y)))
+    return np.abs(fit.residuals) <= max(START_CUT * fit.scale, 1e-9)
 
-    The trusted rows come from a stiff fit, and may lack all of a narrow peak or a steep end. So a
-    second start trims a curve through every row. The likelier of the two explanations wins.
+
+def _cost(curve: _Curve, result: Studentized, floor: float) -> float:
+    """Minus twice the log likelihood of a curve and its outliers, of which any share is as likely.
+
+    An outlier's residual has the density (1 + |r| / s)^-1.5 / 4s, where s is `STRAY` scales.
+    """
+    s, strays = STRAY * max(result.scale, floor, 1e-150), np.abs(result.residuals[~curve.kept])
+    each = 2 * np.log(4 * s) - np.log(2 * np.pi) + 3 * np.log1p(strays / s)
+    return curve.cost + float(each.sum() - 2 * betaln(len(strays) + 1, curve.rows + 1))
+
+
+def _settle(X: Array, bases: list[_Basis], y: Array, floor: float, level: float) -> _Curve:
+    """The curve that remains after readmitting rows, from the likelier of two starts.
+
+    The stiff start may lack all of a narrow peak or a steep end, so the second trims a curve
+    through every row.
     """
     curves: list[_Curve] = []
 
@@ -156,33 +181,24 @@ def _settle(bases: list[_Basis], y: Array, trusted: Mask, floor: float, level: f
         curves.append(curve := known or _Curve.likeliest(bases, y, rows))
         return curve.test(curve.judge(curve.basis.space.M.T, y), rows, floor)
 
-    stiff = readmit(test, trusted, level)
-    first, rows = curves[-1], np.ones(len(y), dtype=bool)
-    for _ in range(3):
-        size = np.abs(test(rows).scores)
-        previous, rows = rows, size <= 3 * MAD_TO_SD * np.median(size)
-        if (previous == rows).all():
+    supple = np.ones(len(y), dtype=bool)
+    for _ in range(4):
+        size = np.abs(test(supple).scores)
+        previous, supple = supple, size <= START_CUT * MAD_TO_SD * np.median(size)
+        if np.count_nonzero(previous != supple) <= len(y) // 200:
             break
-    supple = readmit(test, rows, level)
-    cutoff, scale = stiff.cutoff(level), max(stiff.scale, floor, 1e-150)
-
-    def cost(curve: _Curve, result: Studentized) -> float:
-        """An outlier is as likely as a normal error at the cutoff, with a Cauchy tail beyond."""
-        excess = np.maximum(np.abs(result.residuals[~curve.kept]) / (cutoff * scale), 1)
-        return curve.cost + float((cutoff**2 + 2 * np.log(scale) + 4 * np.log(excess)).sum())
-
-    return curves[-1] if cost(curves[-1], supple) < cost(first, stiff) else first
+    starts = _stiff_start(X, bases[1], y), supple
+    found = [(readmit(test, start, level), curves[-1]) for start in starts]
+    return min(found, key=lambda each: _cost(each[1], each[0], floor))[1]
 
 
-def curve_test(
-    X: Array, y: Array, sample: Indices, trusted: Mask, floor: float, level: float
-) -> Studentized:
-    """Readmit rows of the sample to its trusted ones, then test all rows against their curve.
+def curve_test(X: Array, y: Array, sample: Indices, floor: float, level: float) -> Studentized:
+    """Find the rows of the sample that belong, then test all rows against their curve.
 
     No SD is taken to be below `floor`, the size of rounding errors.
     """
     bases = _bases(X, sample)
-    curve = _settle(bases, y[sample], trusted, floor, level)
+    curve = _settle(X[sample], bases, y[sample], floor, level)
     judged, kept, space = np.empty((4, len(y))), np.zeros(len(y), dtype=bool), curve.basis.space
     judged[:, sample], kept[sample] = curve.judge(space.M.T, y[sample]), curve.kept
     others = np.delete(np.arange(len(y)), sample)

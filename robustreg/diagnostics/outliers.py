@@ -10,11 +10,11 @@ from robustreg.adaptive.fitting import fit_rows
 from robustreg.data.frame import model_frame
 from robustreg.data.model import ModelData
 from robustreg.data.validation import check_training_data
-from robustreg.diagnostics.outlier_curves import CURVE_RANK, curve_test, typical_gamma
+from robustreg.diagnostics.outlier_curves import curve_test
 from robustreg.estimators.parameters import FRACTION, check_values, one_of
 from robustreg.estimators.svr import SVR
 from robustreg.numerics.arrays import Array, Indices, Mask
-from robustreg.numerics.weighted import MAD_TO_SD, evenly
+from robustreg.numerics.weighted import evenly
 from robustreg.report.progress import elapsed
 from robustreg.report.style import Figure
 from robustreg.report.summary import Reportable, Summary
@@ -180,24 +180,6 @@ def _arrays(X: Any, y: Any) -> tuple[ModelData, pd.Index, Indices]:
     return ModelData.of(X, y), labels[0] if labels else pd.RangeIndex(len(y)), np.arange(len(y))
 
 
-def _median_fit(X: Array, y: Array, w: Array, **settings: Any) -> Array:
-    """Fitted values of an SVR with no tube."""
-    X = np.ascontiguousarray(X)
-    return SVR(epsilon=0.0, standardize=False, **settings).fitter()(ModelData(X, y, w)).predict(X)
-
-
-def _trusted(X: Array, y: Array, w: Array, floor: float, **settings: Any) -> Mask:
-    """Rows within 2.5 robust SDs, of at least `floor`, of a median regression.
-
-    The fit passes through some rows whatever the noise, so the SD leaves those out.
-    """
-    y = y.clip(-1e6, 1e6)
-    size = np.abs(y - _median_fit(X, y, w, **settings))
-    zeros = min(int(np.count_nonzero(size < 1e-6)), len(y) - 1)
-    scale = MAD_TO_SD * np.median(np.partition(size, zeros)[zeros:])
-    return size <= max(2.5 * scale, 2.5 * floor, 1e-6)
-
-
 def _linear(data: ModelData, level: float) -> tuple[Studentized, float]:
     """The default fit's own scores, and its cutoff at this level."""
     fit = fit_rows(data, shrink=False)
@@ -209,17 +191,12 @@ def _linear(data: ModelData, level: float) -> tuple[Studentized, float]:
 def _smooth(X: Array, raw: Array, level: float) -> Studentized:
     """The rule for a curve. Of many rows, a sample fits it and the others are predicted."""
     n = len(raw)
-    Z, centre, spread, continuous = robust_scaling(np.column_stack([X, raw]), np.ones(n))
-    X, y, continuous = Z[:, :-1], Z[:, -1], continuous[:-1]
+    Z, centre, spread, _ = robust_scaling(np.column_stack([X, raw]), np.ones(n))
+    X, y = Z[:, :-1], Z[:, -1]
     unit = spread[-1] if np.isfinite(spread[-1]) else 1.0
     floor = max(ROUNDING * abs(centre[-1]) / unit, least_scale(y, np.ones(n)))
     sample = np.argsort(np.einsum("ij,ij->i", X, X), kind="stable")[evenly(n, CURVE_ROWS)]
-    points, start, ones = X[sample], y[sample], np.ones(len(sample))
-    if not continuous.all():  # the start is too stiff to follow a large effect of a rare level
-        start = start - _median_fit(points[:, ~continuous], start.clip(-1e6, 1e6), ones, C=100.0)
-    settings = {"kernel": "rbf", "C": 1.0, "gamma": typical_gamma(points), "max_rank": CURVE_RANK}
-    trusted = _trusted(points, start, ones, floor, **settings)
-    result = curve_test(X, y, sample, trusted, floor, level)
+    result = curve_test(X, y, sample, floor, level)
     return replace(result, residuals=unit * result.residuals)
 
 
@@ -232,6 +209,7 @@ def _published(X: Array, y: Array, kernel: str) -> tuple[Array, float]:
             f"The published rule needs the whole kernel matrix, so it takes at most {DENSE_ROWS:,} "
             f"rows; got {n:,}. The default rule and kernel='linear' have no such limit."
         )
-    fitted = _median_fit(Z, y, np.ones(n), kernel=kernel, C=1e4, gamma=0.5)
+    model = SVR(kernel=kernel, C=1e4, gamma=0.5, epsilon=0.0, standardize=False)
+    fitted = model.fitter()(ModelData.of(Z := np.ascontiguousarray(Z), y)).predict(Z)
     size = np.abs(fitted)
     return fitted, float(2 * np.median(size) + 2 * np.sqrt(np.pi * size.var(ddof=1) / (2 * n)))

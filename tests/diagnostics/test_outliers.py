@@ -95,6 +95,13 @@ def test_sharp_features_are_neither_outliers_nor_cover_for_them(shape, n, noise)
     assert false_alarms <= 4 and found >= 90
 
 
+def test_a_fifth_of_outliers_about_a_curve_do_not_pass_for_noise():
+    raised = np.r_[np.linspace(1, 2, 30), np.zeros(120)]
+    samples = [curve(seed, 150, 1) for seed in range(5)]
+    found = np.array([rr.detect_outliers(X, y + raised, kernel="rbf").flags for X, y in samples])
+    assert found[:, :30].mean() >= 0.9 and found[:, 30:].sum() <= 3
+
+
 def test_detail_that_a_capped_kernel_misses_is_not_flagged():
     assert flagged(*curve(0, 4000, 5), kernel="rbf") == []
 
