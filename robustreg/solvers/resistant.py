@@ -3,27 +3,23 @@
 import numpy as np
 
 from robustreg.numerics.arrays import Array
-from robustreg.numerics.weighted import (
-    MAD_TO_SD,
-    bisquare,
-    quantile,
-    scale_about_median,
-)
-from robustreg.robust.ties import least_scale
+from robustreg.numerics.weighted import MAD_TO_SD, bisquare, quantile, scale_about_median
+from robustreg.robust.studentized import studentize_residuals
 from robustreg.solvers import conjugate, newton
 from robustreg.solvers.losses import TOL, Grid, Loss, Path, minimise, problems, settings
 from robustreg.solvers.spaces import Space
 
 _TINY = 1e-6  # residuals below this share of the spread of y count as 0
+_LEVEL = 0.01  # of each row's test; a false alarm only trims the scale, and a miss inflates it
 _MANY_ROWS = 800  # of a kernel matrix, from which a ridge fit tries conjugate gradients
 _KNEE = 0.2  # scales over which a search rounds the bounded loss's kink, which saves most steps
 
 
 def pilot(space: Space, y: Array, w: Array) -> tuple[Array, float, float]:
-    """Residuals of a median regression, their robust scale, and the scale of y.
+    """Residuals of a median regression, the count of rows that it passes through, and y's scale.
 
-    A median regression passes through up to one row per coefficient, and those zeros are left out
-    of the scale. Where they could be most of the rows, the penalty is raised until they are not.
+    There is up to one such row per coefficient. Where they could be most of the rows, the penalty
+    is raised until they are not.
     """
     unit, total = space.y_scale or scale_about_median(y, w) or 1.0, w.sum()
     forced = len(space.M) + 1
@@ -34,20 +30,20 @@ def pilot(space: Space, y: Array, w: Array) -> tuple[Array, float, float]:
         zeros = min(w @ (np.abs(residuals) < _TINY * unit), forced)
         if 2 * zeros <= total:
             break
-    scale = MAD_TO_SD * quantile(np.abs(residuals), w, (1 + zeros / total) / 2)
-    return residuals, max(scale, _TINY * unit), unit
+    return residuals, float(zeros), unit
 
 
 def resistant_weights(space: Space, y: Array, w: Array) -> tuple[Array, Array]:
     """Bisquare weights of the rows, and the residuals behind them.
 
-    The scale stays at the pilot's, or at the least that tied responses allow, while weighted ridge
-    fits refine the residuals. Their penalty is the ratio of the noise variance to that of y.
+    The scale is that of the outlier rule for the pilot's residuals. It stays while weighted ridge
+    fits refine them, with the ratio of the noise variance to that of y as their penalty.
     """
-    residuals, scale, unit = pilot(space, y, w)
-    scale = max(scale, least_scale(y, w))
+    residuals, zeros, unit = pilot(space, y, w)
+    test = studentize_residuals(residuals, y, w, zeros, _TINY * unit, level=_LEVEL)[0]
+    scale = max(test.scale, test.floor)
     weights = bisquare(residuals / scale)
-    if scale <= _TINY * unit:  # most rows lie on the pilot fit exactly
+    if scale <= 10 * _TINY * unit:  # most rows lie on the pilot fit exactly
         return weights, residuals
     C = min((unit / scale) ** 2, 1e8)
     ridge, iterate = problems(curvature=C), space.dense and len(y) > _MANY_ROWS
@@ -88,7 +84,7 @@ class Reweighted(Loss):
 class Bounded(Loss):
     """EQSVR: C tanh(steepness max(r, -tau r) / (2 s)).
 
-    With `relative`, s is the scale of the pilot's residuals; otherwise it is 1.
+    With `relative`, s is the MAD of the pilot's residuals without its zeros; otherwise it is 1.
     """
 
     resistant = True
@@ -102,7 +98,8 @@ class Bounded(Loss):
     def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
         table, scale, M = self.table, 1.0, space.M
         if self.relative:
-            (_, scale, unit), table = pilot(space, y, w), table.copy()
+            (residuals, zeros, unit), table = pilot(space, y, w), table.copy()
+            scale = MAD_TO_SD * quantile(np.abs(residuals), w, (1 + zeros / w.sum()) / 2)
             scale = max(scale, 1e-4 * unit)  # a steeper loss would outrun the solver's precision
             table[:, [newton.CAP_LO, newton.CAP_HI, newton.BEND]] /= scale
             if self.rough:
