@@ -10,6 +10,7 @@ from robustreg.adaptive.search import free_penalty
 from robustreg.adaptive.steps import Solution
 from robustreg.fits import Scores
 from robustreg.numerics.arrays import Array, Indices, Mask
+from robustreg.numerics.linalg import covariance
 from robustreg.numerics.weighted import quantile
 from robustreg.robust import constants as c
 from robustreg.robust.subsets import squared_lengths, whitener
@@ -49,7 +50,7 @@ def _sandwich(solution: Solution, basis: Array, residuals: Array, df: float) -> 
     modelling = (
         c.FUNCTION_ROWS * solution.power if solution.found and solution.found.function else 0
     )
-    return (basis.T * (w * meat)) @ basis * (1 + (2 * softness * rank + modelling) / count)
+    return covariance(basis, w * meat) * (w @ meat) * (1 + (2 * softness * rank + modelling) / count)
 
 
 def _doubt(solution: Solution) -> Array:
@@ -123,13 +124,13 @@ def _reach(
     # New responses come from the rows that belong, and from the flagged ends of their tails.
     end = judged.law.cutoff * (c.TAIL if judged.law.lowered == 1 else 1.0)
     inside = (np.abs(judged.scores) <= end) & ~judged.grouped | (judged.robustness >= 0.5)
-    D, variance = layout.arrange(X), np.ones(len(X))
+    variance = np.ones(len(X))
     if weights is not None:
         variance = np.maximum(weights, 1e-300) ** -(found.weight_power if found else 1.0)
     if found and found.function:
-        variance = variance * found.function.ratios(D) ** 2
+        variance = variance * found.function.ratios(layout.arrange(X)) ** 2
     if saturated:
-        variance = variance + solution.average.leverages(D)
+        variance = variance + solution.average.leverages(layout.arrange(X))
     below, above = _new_errors(judged.errors[inside], solution.w[inside], df, level)
     sd = layout.y_unit * np.sqrt(variance)
     return sd * below, sd * above
@@ -158,14 +159,16 @@ def scores_of(solution: Solution, source: Indices, used: Mask) -> Scores:
             variance = (u * robustness * solution.precision) @ centred**2 / u.sum() ** 2
             short = variance * (w @ robustness) / df - level @ meat @ level / (level @ level) ** 2
             meat += max(short, 0) * solution.judged.law.skew * np.outer(level, level)
-    weights = used * weights[source]
+    weights, design = used * weights[source], basis[source]
+    design *= np.sqrt(weights)[:, None]
+    moves = unit * np.reshape(shifts, (len(shifts), len(meat)))
     return Scores(
         layout.centre, layout.coefficients(theta, layout.centre), df, reach,
         bread=layout.lift(root, layout.centre) / unit,
-        design=basis[source] * np.sqrt(weights)[:, None],
+        design=design,
         residuals=unit * np.sqrt(weights) * residuals[source] / solution.slope,
         weights=weights,
         meat=unit**2 * meat,
-        bias=unit**2 * sum((np.outer(shift, shift) for shift in shifts), np.zeros_like(meat)),
+        bias=moves.T @ moves,
         posterior=average.posterior(),
     )  # fmt: skip

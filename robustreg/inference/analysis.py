@@ -83,6 +83,11 @@ class Analysis:
             else self.data.span(self.data.mass)
         )
 
+    @property
+    def open_span(self) -> Span | None:
+        """The `span`; or None if the errors show, at less cost, that it determines everything."""
+        return self.span if self.why_no_errors or self.errors.span else None
+
     @cached_property
     def held_out(self) -> HeldOut:
         return HeldOut(self.data, self.method.frozen(self.fit).fitter())

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from robustreg.data.model import ModelData
 from robustreg.estimators.parameters import NONE, check_values, one_of
@@ -16,10 +17,12 @@ from robustreg.inference.clusters import Moments, clustered
 from robustreg.inference.series import long_run
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.levels import Levels
+from robustreg.numerics.linalg import row_blocks
 
 # The share of V + gap gap' in the default fit's error matrix. The posterior alone covers on
 # average, but too seldom where the signal lies along a poorly determined direction.
 CAUTION = 0.3
+MOST_SYMMETRIC = 500  # coefficients; a symmetric root takes 25 times as long as Cholesky's
 FEW_CLUSTERS = 20
 FEW = "With only {} clusters the errors are rough: that is too few clusters for precise intervals."
 TRENDING = (
@@ -104,36 +107,58 @@ def of_kind(scores: Scores, data: ModelData, fit: Fit, kind: str | None) -> Cova
     return Covariance(name, matrix, count - 1.0, None, moments, kind != "CR1", note)
 
 
+class Root:
+    """R with R R' = V. It is symmetric, and so free of the coordinates, where that is cheap."""
+
+    def __init__(self, V: Array) -> None:
+        self.triangular = False
+        if len(V) > MOST_SYMMETRIC:
+            self.R, failed = lapack.dpotrf(V.T, lower=True)
+            self.triangular = not failed
+        if not self.triangular:
+            values, vectors = np.linalg.eigh(V)
+            self.R = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+
+    def after(self, A: Array) -> Array:
+        """A R."""
+        if self.triangular and A.size:
+            return blas.dtrmm(1.0, self.R, A.T, lower=True, trans_a=True).T
+        return A @ self.R
+
+    def around(self, A: Array) -> Array:
+        """R A R', for a symmetric A."""
+        if self.triangular:
+            half = blas.dtrmm(1.0, self.R, A.T, lower=True)
+            return blas.dtrmm(1.0, self.R, half, 1, True, True, overwrite_b=True).T
+        return self.R @ A @ self.R
+
+
 def error_matrix(fit: Fit, scores: Scores, data: ModelData, V: Array) -> Array:
     """The mean squared error of any linear fit, as an estimate of the plane of the `scores`."""
     if fit.classical or not V.size:
         return V
     change = fit.at(scores.origin) - scores.estimate
-    moved = change[0] + (data.X - scores.origin) @ change[1:]
-    gap = (data.frequencies * np.sqrt(scores.weights) * moved) @ scores.design
+    moved = np.concatenate([(data.X[k] - scores.origin) @ change[1:] for k in row_blocks(data.X)])
+    gap = (data.frequencies * np.sqrt(scores.weights) * (change[0] + moved)) @ scores.design
     matrix = V + np.outer(gap, gap)
     if fit.unshrunk and scores.posterior is not None:
-        values, vectors = np.linalg.eigh(V)
-        half = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-        matrix = CAUTION * matrix + (1 - CAUTION) * half @ scores.posterior @ half
-    else:
-        matrix = _guard_slopes(matrix, V, scores.bread[1:], cast(Array, fit.coef), gap)
+        matrix *= CAUTION
+        matrix += (1 - CAUTION) * Root(V).around(scores.posterior)
+    elif gap @ gap > 1e-16 * V.trace():  # or else it is that plane
+        matrix += _guard_slopes(V, scores.bread[1:], cast(Array, fit.coef), gap)
     return matrix + scores.bias
 
 
-def _guard_slopes(matrix: Array, cov: Array, rows: Array, slopes: Array, gap: Array) -> Array:
-    """Widen the matrix where a prior may mislead about single slopes.
+def _guard_slopes(cov: Array, rows: Array, slopes: Array, gap: Array) -> Array:
+    """What to add to the matrix where a prior may mislead about single slopes.
 
     No slope may be more significant than it is in the unshrunken fit, since a prior can lend a null
-    slope the sign of its neighbours. One that stands out there gets its whole variance and bias.
-    `rows` turn orthonormal coordinates into slopes.
+    slope the sign of its neighbours. `rows` turn orthonormal coordinates into slopes.
     """
     pulls, gaps = rows @ cov, rows @ gap
     variances = np.maximum(np.einsum("ij,ij->i", pulls, rows), 0)
     divisors = np.where(variances > 0, variances, np.inf)
     z = np.abs(slopes - gaps) / np.sqrt(divisors)
-    prominence = (z + 0.9 - np.sqrt(2 * np.log(len(z) or 1))).clip(0, 1)
-    needed = np.maximum((slopes / z.clip(1.6)) ** 2, prominence * (variances + gaps**2))
-    short = np.maximum(needed - np.einsum("ij,ij->i", rows @ matrix, rows), 0)
-    pulls *= (np.sqrt(short) / divisors)[:, None]
-    return matrix + pulls.T @ pulls
+    short = np.maximum((slopes / z.clip(1.6)) ** 2 - variances - gaps**2, 0)
+    pulls = (pulls * (np.sqrt(short) / divisors)[:, None])[short > 0]
+    return pulls.T @ pulls

@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from robustreg.data.model import ModelData
 from robustreg.data.parameters import Parameters
 from robustreg.fits import Fit, Scores
-from robustreg.inference.covariance import Covariance, error_matrix, independent, of_kind
+from robustreg.inference.covariance import Covariance, Root, error_matrix, independent, of_kind
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.linalg import row_blocks
 from robustreg.numerics.span import Span
@@ -63,9 +63,9 @@ class Errors:
             return self.fit.span
         return self.data.span(self.data.frequencies * self.scores.weights)
 
-    def coordinates(self, L: Array) -> tuple[Array, Array]:
-        """The combinations in the coordinates of `matrix`, and their weights on the levels."""
-        span, bread, U = self.span, self.scores.bread, L[:, :0]
+    def coordinates(self, L: Array, bread: Array) -> tuple[Array, Array]:
+        """The combinations in the coordinates of a `bread`, and their weights on the levels."""
+        span, U = self.span, L[:, :0]
         if span and span.levels:
             slopes, own = span.split(L)
             C, U = slopes * span.spread @ bread[1:], span.levels.solve(own.T).T if own.size else U
@@ -108,14 +108,14 @@ class Errors:
     def covariance(self, L: Array) -> Array:
         if self.scores.reason:
             return np.full((len(L), len(L)), np.nan)
-        C, U = self.coordinates(L)
+        C, U = self.coordinates(L, self.scores.bread)
         (A, B), shown = self._by_levels(C, U), self._freedom(C)[1]
         return A @ B.T * shown * shown[:, None]
 
     def se_and_df(self, L: Array) -> tuple[Array, Array]:
         if self.scores.reason:
             return np.full(len(L), np.nan), np.full(len(L), np.nan)
-        C, U = self.coordinates(L)
+        C, U = self.coordinates(L, self.scores.bread)
         (A, B), (df, shown) = self._by_levels(C, U), self._freedom(C)
         se = np.sqrt(np.maximum(np.einsum("ij,ij->i", A, B), 0)) * shown
         return se, np.where(np.isnan(se), np.nan, df)
@@ -160,7 +160,7 @@ class Errors:
         ):
             return np.nan, np.nan
         if moments:
-            C = np.linalg.qr(self.coordinates(L)[0].T)[0].T
+            C = np.linalg.qr(self.coordinates(L, self.scores.bread)[0].T)[0].T
             exact = moments.cost(q) <= 10 * _BLOCK_CELLS
             df = float(moments(C[None])[0][0] if exact else 1 / np.mean(1 / self._freedom(C)[0]))
         left = df - (q - 1) * self.kind.hotelling
@@ -168,13 +168,19 @@ class Errors:
             return np.nan, np.nan
         return quadratic(self.values(L, self.tested) - targets, V) / q * left / df, left
 
-    def _of_means(self, rows: ModelData, kind: Covariance) -> tuple[Array, Array]:
+    def _root(self, kind: Covariance) -> Root:
+        """That of the error matrix of the fit itself, shrunken or not."""
+        return Root(error_matrix(self.fit, self.scores, self.data, kind.matrix))
+
+    @cached_property
+    def _own_root(self) -> Root:
+        return self._root(self.kind)
+
+    def _of_means(self, rows: ModelData, kind: Covariance, root: Root) -> tuple[Array, Array]:
         """The root mean squared error of the fit itself at these rows, and its freedom."""
-        span, matrix, parts = (
-            self.span,
-            error_matrix(self.fit, self.scores, self.data, kind.matrix),
-            [],
-        )
+        span, bread, parts = self.span, self.scores.bread, []
+        if direct := not kind.moments and len(rows.X) > len(bread):  # one product for each row
+            bread = root.after(bread)
         for block in row_blocks(rows.X) or [slice(0)]:
             X, levels = rows.X[block], np.zeros(1)
             if span and span.levels:
@@ -183,11 +189,14 @@ class Errors:
                 levels = span.levels.leverages(codes) * np.mean(
                     np.nan if kind.variances is None else kind.variances
                 )
-            C = self.coordinates(np.insert(X, 0, not rows.absorbed, axis=1))[0]
+            if span:
+                C = self.coordinates(np.insert(X, 0, not rows.absorbed, axis=1), bread)[0]
+            else:
+                C = (X - self.scores.origin) @ bread[1:]
+                C += bread[0]
             df, shown = self._freedom(C) if kind.moments else (np.full(len(C), kind.df), 1.0)
-            parts.append(
-                [np.sqrt(np.maximum(np.einsum("ij,ij->i", C @ matrix, C) + levels, 0)) * shown, df]
-            )
+            C = C if direct else root.after(C)
+            parts.append([np.sqrt(np.einsum("ij,ij->i", C, C) + levels) * shown, df])
         se, df = np.hstack(parts)
         return se, df
 
@@ -202,9 +211,10 @@ class Errors:
             )
             half = gap * (multiplier(scores.df, level) if new else np.nan)
         else:
-            se, df = self._of_means(rows, self.kind)
+            se, df = self._of_means(rows, self.kind, self._own_root)
             if new and np.isnan(se).any():  # a level within one cluster still has new responses
-                own = self._of_means(rows, independent(scores, self.data, self.fit.classical))
+                kind = independent(scores, self.data, self.fit.classical)
+                own = self._of_means(rows, kind, self._root(kind))
                 se, df = np.where(np.isnan(se), own, [se, df])
             half = multiplier(df, level) * se
         below, above = scores.reach(rows.X, rows.weights, level) if new else (0.0, 0.0)
