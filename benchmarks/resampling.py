@@ -1,9 +1,11 @@
 """Coverage of the bootstrap's intervals.
 
-`python -m benchmarks.resampling [--write] [--effort=K]`; K multiplies the replications.
+`python -m benchmarks.resampling [--write] [--effort=K] [--linearised]`; K multiplies the
+replications, and the last runs only the table of large data.
 """
 
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -22,6 +24,10 @@ def linear_data(rng, kind, n=100):
     y = X @ SLOPES + rng.normal(size=n) * (np.exp(X[:, 0] / 3) if kind == "uneven" else 1)
     if kind == "15% outliers":
         y[: round(0.15 * n)] += 15
+    if kind == "10% near outliers":
+        y[: round(0.1 * n)] += 5
+    if kind == "t3":
+        y = X @ SLOPES + rng.standard_t(3, n)
     return pd.DataFrame(X).add_prefix("x").assign(y=y)
 
 
@@ -47,7 +53,39 @@ def bootstrap_coverage(method, kind, scheme, replications):
     }
 
 
+def linearised(kind, replications, n=20_000, draws=99):
+    """The same draws, linearised where the first ones allow it and all refitted."""
+    used, ratios, moves, hits = [], [], [], []
+    for k in range(replications):
+        result = rr.fit("y ~ .", linear_data(np.random.default_rng([2, k]), kind, n))
+        quick = result.bootstrap(draws, random_state=k)
+        with patch("robustreg.inference.bootstrap.LINEAR_ROWS", np.inf):
+            exact = result.bootstrap(draws, random_state=k) if quick.n_linearised else quick
+        limits = np.array([each.conf_int().to_numpy()[1:].T for each in (quick, exact)])
+        hits.append(((limits[:, 0] <= SLOPES) & (limits[:, 1] >= SLOPES)).mean(axis=1))
+        used.append(quick.n_linearised > 0)
+        if quick.n_linearised:
+            ratios += list(quick.se / exact.se)
+            moves += list((np.abs(limits[0] - limits[1]) / np.diff(limits[1], axis=0)).ravel())
+    ratios, (ours, refitted) = pd.Series(ratios), 100 * np.mean(hits, axis=0)
+    return {
+        "errors": kind,
+        "linearised": np.mean(used),
+        "SE ratio, mean": ratios.mean(),
+        "least": ratios.min(),
+        "greatest": ratios.max(),
+        "limits move": pd.Series(moves).mean(),
+        "covers %": ours,
+        "refits cover %": refitted,
+    }
+
+
 def main():
+    kinds = "15% outliers", "10% near outliers", "t3", "uneven"
+    rows = [linearised(kind, round(20 * EFFORT)) for kind in kinds]
+    publish("bootstrap-linearised", pd.DataFrame(rows))
+    if "--linearised" in sys.argv:
+        return
     cases = [("ols", "normal", scheme) for scheme in ("pairs", "residual", "wild")]
     cases += [("ols", "uneven", "pairs"), ("ols", "uneven", "wild")]
     rows = [bootstrap_coverage(*case, round(100 * EFFORT)) for case in cases]

@@ -1,16 +1,18 @@
 """What the errors of the default fit follow from: its scores, bread and noise."""
 
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from math import exp, hypot, sqrt
 
 import numpy as np
 from scipy.special import expit, stdtrit
 
+from robustreg.adaptive.averaging import ModelAverage
 from robustreg.adaptive.search import free_penalty
 from robustreg.adaptive.steps import Solution
 from robustreg.fits import Scores
 from robustreg.numerics.arrays import Array, Indices, Mask
-from robustreg.numerics.linalg import covariance
+from robustreg.numerics.linalg import covariance, triangle
 from robustreg.numerics.weighted import quantile
 from robustreg.robust import constants as c
 from robustreg.robust.subsets import squared_lengths, whitener
@@ -50,7 +52,9 @@ def _sandwich(solution: Solution, basis: Array, residuals: Array, df: float) -> 
     modelling = (
         c.FUNCTION_ROWS * solution.power if solution.found and solution.found.function else 0
     )
-    return covariance(basis, w * meat) * (w @ meat) * (1 + (2 * softness * rank + modelling) / count)
+    return (
+        covariance(basis, w * meat) * (w @ meat) * (1 + (2 * softness * rank + modelling) / count)
+    )
 
 
 def _doubt(solution: Solution) -> Array:
@@ -136,6 +140,28 @@ def _reach(
     return sd * below, sd * above
 
 
+@dataclass
+class _Reshrunk:
+    """How the shrunken fit changes if the unshrunken one moves, in the coordinates of the scores."""
+
+    solution: Solution
+
+    @cached_property
+    def _rows(self) -> tuple[Array, Array, Array]:
+        """A few rows and weights with the fit's cross-products, and their responses' moves."""
+        solution = self.solution
+        u = solution.w * solution.weights
+        A = triangle(solution.layout.D, u / u.sum())
+        A *= sqrt(len(A))
+        return A, np.full(len(A), u.sum() / len(A)), A[:, :-1] @ solution.average.fit.root()
+
+    def __call__(self, move: Array) -> Array:
+        solution, layout, (A, u, basis) = self.solution, self.solution.layout, self._rows
+        A = np.column_stack([A[:, :-1], A[:, -1] + basis @ move / layout.y_unit])
+        average = ModelAverage(A, layout.n_free, u, solution.distinct, solution.inflation)
+        return layout.lift(average.theta - solution.average.theta, layout.centre)
+
+
 def scores_of(solution: Solution, source: Indices, used: Mask) -> Scores:
     """`source` finds each of the caller's rows among the distinct ones."""
     layout, average, w = solution.layout, solution.average, solution.w
@@ -171,4 +197,5 @@ def scores_of(solution: Solution, source: Indices, used: Mask) -> Scores:
         meat=unit**2 * meat,
         bias=moves.T @ moves,
         posterior=average.posterior(),
+        reshrunk=_Reshrunk(solution),
     )  # fmt: skip

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +25,9 @@ from robustreg.report.summary import Reportable, Summary, jsonable
 from robustreg.report.wording import examples
 
 MOST_COMPONENTS = 10
+LINEAR_ROWS, LINEAR_ROWS_PER_COLUMN = 20_000, 500
+COMPARED_DRAWS = 30
+AGREEMENT = 0.1  # standard errors, as the root mean square of the draws' differences
 _RULES = {
     "n_draws": COUNT,
     "kind": one_of("pairs", "residual", "wild"),
@@ -103,6 +106,60 @@ class Refit:
         return Draw(params, unshrunk, "", fit.converged, components)
 
 
+class Linearised:
+    """A fitter for the same rows under other frequencies, to first order in their change.
+
+    The unshrunken fit moves by the sum of the rows' influences, and is then shrunk afresh.
+    """
+
+    def __init__(self, analysis: Analysis) -> None:
+        scores, fit = analysis.errors.scores, analysis.fit
+        self.pulls = np.ascontiguousarray(scores.design.T * scores.residuals)
+        self.balance = self.pulls @ analysis.data.frequencies
+        self.origin, self.bread = scores.origin, scores.bread
+        self.reshrunk = scores.reshrunk if fit.unshrunk else None
+        self.planes = fit.at(self.origin), analysis.errors.tested.at(self.origin)
+
+    @staticmethod
+    def may_serve(analysis: Analysis, refit: Refit) -> bool:
+        """Whether the rows so outnumber the coefficients that it is worth comparing with refits."""
+        data, scheme = analysis.data, refit.scheme
+        return (
+            len(data.y) >= max(LINEAR_ROWS, LINEAR_ROWS_PER_COLUMN * data.X.shape[1])
+            and isinstance(scheme, schemes.Pairs)
+            and not (scheme.nested or data.absorbed or data.smooths)
+            and analysis.fit.scores is not None
+            and not analysis.why_no_errors
+        )
+
+    def calibrate(self, estimate: Array, refits: Array, linearised: Array) -> None:
+        """Scale the influences to match refits. Rows that cross the cutoff move a fit further."""
+        exact, quick = refits - estimate, linearised - estimate
+        gain = np.median((exact * quick).sum(axis=0) / ((quick * quick).sum(axis=0) + 1e-300))
+        self.pulls *= gain
+        self.balance *= gain
+
+    def _fit(self, plane: Array) -> Fit:
+        return Fit(plane[1:], float(plane[0] - self.origin @ plane[1:]))
+
+    def __call__(self, sample: ModelData) -> Fit:
+        move = self.pulls @ sample.frequencies - self.balance
+        change = self.bread @ move
+        fit = self._fit(self.planes[0] + (self.reshrunk(move) if self.reshrunk else change))
+        fit.unshrunk = partial(self._fit, self.planes[1] + change)
+        return fit
+
+
+def _agree(refits: list[Draw], linearised: list[Draw]) -> bool:
+    """Whether, draw by draw, every coefficient differs by little against its standard error."""
+    exact, quick = (
+        np.hstack([successes(draws), successes(draws, unshrunk=True)])
+        for draws in (refits, linearised)
+    )
+    se = np.maximum(*exact.std(axis=0).reshape(2, -1))
+    return bool((np.sqrt(((exact - quick) ** 2).mean(axis=0)) <= AGREEMENT * np.tile(se, 2)).all())
+
+
 def describe_error(error: Exception) -> str:
     return str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
 
@@ -155,6 +212,8 @@ class Bootstrap(Reportable):
         The mean of the slopes' standard errors.
     n_failed : int
         The draws that gave no fit.
+    n_linearised : int
+        The draws that were found to first order, without a refit. That needs very many rows.
     components : array of shape (draws, components, p) or None
         A component model's first ten components, signed like those of the fit.
     """
@@ -169,7 +228,8 @@ class Bootstrap(Reportable):
         self._groups, reduction = schemes.resampled_groups(analysis), analysis.fit.reduction
         self._refit = Refit.of(frame, analysis, kind, retune, seed_from(random_state))
         reference = reduction.components[:MOST_COMPONENTS] if reduction else None
-        self._outcomes = outcomes = self._run(n_draws, components=reference)
+        self._outcomes, self.n_linearised = self._draw(n_draws, reference)
+        outcomes = self._outcomes
         self.draws = pd.DataFrame(successes(outcomes), columns=params.index)
         self.se = pd.Series(spread(self.draws.to_numpy()), params.index, name="se")
         self.bias = (self.draws.mean() - params).rename("bias")
@@ -180,9 +240,24 @@ class Bootstrap(Reportable):
         found = [draw.components for draw in outcomes if draw.components is not None]
         self.components = np.array(found) if found else None
 
-    def _run(self, count: int, description: str = "Bootstrap", **changes: Any) -> list[Draw]:
-        steps = run_tasks(replace(self._refit, **changes), range(count), self._n_jobs)
-        return list(track(steps, count, description))
+    def _run(self, draws: range, description: str = "Bootstrap", **changes: Any) -> list[Draw]:
+        steps = run_tasks(replace(self._refit, **changes), draws, self._n_jobs)
+        return list(track(steps, len(draws), description))
+
+    def _draw(self, count: int, components: Array | None) -> tuple[list[Draw], int]:
+        """The draws, and how many were linearised, as the first ones showed that they may be."""
+        if count <= COMPARED_DRAWS or not Linearised.may_serve(self._analysis, self._refit):
+            return self._run(range(count), components=components), 0
+        first, rest = range(COMPARED_DRAWS), range(COMPARED_DRAWS, count)
+        refits, fitter = self._run(first), Linearised(self._analysis)
+        quick = replace(self._refit, fitter=fitter)
+        if all(draw.params is not None and np.isfinite(draw.params).all() for draw in refits):
+            estimate = self._frame.parameters.of(self._analysis.errors.tested.coefficients)
+            pairs = (successes(each, unshrunk=True) for each in (refits, list(map(quick, first))))
+            fitter.calibrate(estimate, *pairs)
+            if _agree(refits, list(map(quick, first))):
+                return refits + list(track(map(quick, rest), len(rest), "Bootstrap")), len(rest)
+        return refits + self._run(rest), 0
 
     @property
     def _borrows(self) -> bool:
@@ -194,7 +269,10 @@ class Bootstrap(Reportable):
         """The coefficients without shrinkage, and their draws."""
         analysis, outcomes, fit = self._analysis, self._outcomes, self._analysis.fit
         if self._borrows:
-            fit, outcomes = _UNSHRUNK(analysis.data), self._run(len(outcomes), fitter=_UNSHRUNK)
+            fit, outcomes = (
+                _UNSHRUNK(analysis.data),
+                self._run(range(len(outcomes)), fitter=_UNSHRUNK),
+            )
         estimate = self._frame.parameters.of((fit.unshrunk() if fit.unshrunk else fit).coefficients)
         # At fixed X the responses are drawn around the shrunken fit.
         shift = 0.0 if self.kind == "pairs" else estimate - self.params.to_numpy()
@@ -210,7 +288,7 @@ class Bootstrap(Reportable):
         method = analysis.method.frozen(analysis.fit).repairing_as(analysis.fit)
         fitter = _UNSHRUNK if self._borrows else method.fitter()
         outcomes = self._run(
-            len(jackknife.weights),
+            range(len(jackknife.weights)),
             "Jackknife",
             fitter=fitter,
             scheme=jackknife,
@@ -292,6 +370,11 @@ class Bootstrap(Reportable):
         notes = [f"The first failure: {self._failure}"] * bool(self._failure)
         if self.n_unconverged:
             notes.append(f"{self.n_unconverged} draws kept a point that had not converged.")
+        if self.n_linearised:
+            notes.append(
+                f"{self.n_linearised:,} draws were linearised. In the first {COMPARED_DRAWS}, that "
+                f"gave the refits' coefficients to within {AGREEMENT} standard errors."
+            )
         if not analysis.verdict.scale:
             notes.append("The fit is exact, so the spread of the draws says nothing of precision.")
         if analysis.lacks_scores:

@@ -75,7 +75,7 @@ class Pairs:
         self, frame: ModelFrame, groups: Indices | None, flags: Mask, size: int | None = None
     ) -> None:
         self.data, self.w, self.groups = frame.data, frame.data.frequencies, groups
-        self.flags = flags
+        self.flagged = np.flatnonzero(flags)
         self.share = float(self.w @ flags / self.w.sum())
         self.cells = (
             [(rows, needed) for _, rows, needed in rare_cells(frame)] if groups is None else []
@@ -100,7 +100,7 @@ class Pairs:
 
     def __call__(self, k: int, rng: np.random.Generator) -> ModelData:
         counts = self._counts(rng)
-        while not _within_cap(counts[self.flags].sum() / counts.sum(), self.share):
+        while not _within_cap(counts[self.flagged].sum() / counts.sum(), self.share):
             counts = self._counts(rng)
         if self.nested:
             return self._with_own_levels((counts / self.w).round().astype(np.intp))

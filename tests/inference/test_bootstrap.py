@@ -140,3 +140,28 @@ def test_mistakes_are_named(frame):
         rr.fit("y ~ x", frame, "svqr", quantile=0.9).bootstrap(kind="wild")
     with pytest.raises(ValueError, match="ignores groups"):
         rr.fit("y ~ x", frame, "ols", groups="a").bootstrap(kind="residual")
+
+
+def long_table(errors, n=20_000):
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(n, 5)) + rng.normal(size=(n, 1))
+    e = rng.normal(size=n)
+    e = {"outliers": e + 15 * (rng.random(n) < 0.1), "skewed": np.exp(e)}[errors]
+    return pd.DataFrame(1 + X).add_prefix("x").assign(y=X @ [2, -1, 0.02, 0, 0] + e)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "ols"])
+def test_linearised_draws_of_a_long_table_match_refits(monkeypatch, method):
+    result = rr.fit("y ~ .", long_table("outliers"), method)
+    quick = result.bootstrap(50, random_state=0)
+    monkeypatch.setattr("robustreg.inference.bootstrap.LINEAR_ROWS", np.inf)
+    exact = result.bootstrap(50, random_state=0)
+    assert (quick.n_linearised, exact.n_linearised) == (20, 0)
+    assert "20 draws were linearised" in str(quick.summary())
+    assert ((quick.draws - exact.draws)[30:].std() < 0.15 * exact.se).all()
+    np.testing.assert_allclose(quick.se, exact.se, rtol=0.03)
+    assert ((quick.conf_int() - exact.conf_int()).abs().max(axis=1) < 0.3 * result.bse).all()
+
+
+def test_draws_are_refitted_where_the_first_ones_disagree():
+    assert rr.fit("y ~ .", long_table("skewed")).bootstrap(31, random_state=0).n_linearised == 0

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from statsmodels.stats.anova import anova_lm
 
 import robustreg as rr
+from robustreg.inference.covariance import Root
 
 FORMULA = "y ~ a * b + x * b + z"
 
@@ -128,3 +129,21 @@ def test_against_lm(frame, tmp_path, formula):
     assert_allclose(ours, anova.iloc[:-1][["Df", "F value", "Pr(>F)"]], rtol=1e-7)
     assert_allclose(result.predict(interval="prediction"), predicted, rtol=1e-8)
     assert_allclose(result.conf_int().loc["a[T.r]"], limits.loc["ar"], rtol=1e-8)
+
+
+def test_intervals_with_hundreds_of_coefficients_equal_the_closed_form():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(700, 521))).add_prefix("x")
+    result, X = rr.fit("x0 ~ .", data, "ols"), np.c_[np.ones(700), data.iloc[:, 1:]]
+    se = result.scale * np.linalg.norm(np.linalg.qr(X)[0], axis=1)
+    for rows in (slice(3), slice(None)):
+        limits = result.predict(data[rows], "confidence")
+        np.testing.assert_allclose(limits.upper - limits["mean"], 1.9733 * se[rows], rtol=1e-4)
+
+
+def test_a_triangular_root_serves_as_the_symmetric_one_does():
+    A, B = np.random.default_rng(0).normal(size=(2, 510, 600))
+    V, root = A @ A.T, Root(A @ A.T)
+    assert root.triangular
+    np.testing.assert_allclose(root.around(np.eye(510)), V, atol=1e-9)
+    np.testing.assert_allclose(root.around(B @ B.T), root.R @ B @ B.T @ root.R.T, atol=1e-6)
