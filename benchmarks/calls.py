@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 import robustreg as rr
 from benchmarks.harness import publish
 from robustreg.estimators.features import ApproximationWarning
+from robustreg.inference.bootstrap import COMPARED_DRAWS, LINEAR_ROWS
 
 GRID = "50x5,50x50,50x2000,5000x5,5000x50,5000x2000,500000x5,500000x50"
 SIZES = next((a.split("=")[1] for a in sys.argv if a.startswith("--sizes=")), GRID)
@@ -59,6 +60,14 @@ def in_part(call, total, each):
     return shown(seconds) + f" (from {count})" * (count < total)
 
 
+def bootstrap(result, each):
+    """Linearised draws are quicker than the first ones, so there all of them are run."""
+    first = COMPARED_DRAWS + 1
+    if len(result.data.y) >= LINEAR_ROWS and each < BUDGET and result.bootstrap(first).n_linearised:
+        return shown(timed(lambda: result.bootstrap(1000))[0])
+    return in_part(result.bootstrap, 1000, each)
+
+
 def in_new_process(*arguments):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
@@ -83,7 +92,7 @@ def column(n, p):
             timed(lambda: result.predict(data, "prediction"))[0]
         ),
         "diagnose": shown(timed(lambda: str(rr.diagnose(FORMULA, data)))[0]),
-        "bootstrap, 1,000 draws": in_part(result.bootstrap, 1000, fitting),
+        "bootstrap, 1,000 draws": bootstrap(result, fitting),
         "simulate adaptive, 100 replications": in_part(
             lambda count: rr.simulate(design, ["adaptive"], count), 100, fitting
         ),

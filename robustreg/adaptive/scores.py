@@ -52,9 +52,8 @@ def _sandwich(solution: Solution, basis: Array, residuals: Array, df: float) -> 
     modelling = (
         c.FUNCTION_ROWS * solution.power if solution.found and solution.found.function else 0
     )
-    return (
-        covariance(basis, w * meat) * (w @ meat) * (1 + (2 * softness * rank + modelling) / count)
-    )
+    meat *= w * (1 + (2 * softness * rank + modelling) / count)
+    return covariance(basis, meat) * meat.sum()
 
 
 def _doubt(solution: Solution) -> Array:
@@ -142,7 +141,7 @@ def _reach(
 
 @dataclass
 class _Reshrunk:
-    """How the shrunken fit changes if the unshrunken one moves, in the coordinates of the scores."""
+    """How the shrunken fit changes if the unshrunken one moves, in the scores' coordinates."""
 
     solution: Solution
 
