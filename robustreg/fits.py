@@ -243,7 +243,7 @@ class Fit:
         mean = self.predict(data.X)
         if self.effects is not None:
             for effects, codes in zip(self.effects, data.absorbed, strict=True):
-                mean = mean + effects[codes]
+                mean += effects.take(codes)
         return mean
 
     def mended(self, data: ModelData, repair: bool = True) -> tuple[ModelData, Cells | None]:

@@ -10,7 +10,6 @@ import numpy as np
 from robustreg.adaptive.fitting import fit_rows
 from robustreg.adaptive.scores import SATURATED
 from robustreg.data.model import ModelData
-from robustreg.estimators.base import Regressor
 from robustreg.estimators.methods import Method
 from robustreg.fits import Fit
 from robustreg.inference.errors import Errors
@@ -139,7 +138,7 @@ class Analysis:
                 f"This {name} fit is not linear, so it has no coefficients to test and no interval "
                 "for the mean. predict(interval='prediction') uses held-out residuals."
             )
-        if not isinstance(self.method.model, Regressor):
+        if not self.method.is_native:
             return f"The method {name!r} has no standard errors here; bootstrap() gives its spread."
         if self.fit.quantile != 0.5:
             return "A fit to a quantile has no standard errors here; bootstrap() gives its spread."

@@ -269,10 +269,8 @@ class Bootstrap(Reportable):
         """The coefficients without shrinkage, and their draws."""
         analysis, outcomes, fit = self._analysis, self._outcomes, self._analysis.fit
         if self._borrows:
-            fit, outcomes = (
-                _UNSHRUNK(analysis.data),
-                self._run(range(len(outcomes)), fitter=_UNSHRUNK),
-            )
+            fit = _UNSHRUNK(analysis.data)
+            outcomes = self._run(range(len(outcomes)), fitter=_UNSHRUNK)
         estimate = self._frame.parameters.of((fit.unshrunk() if fit.unshrunk else fit).coefficients)
         # At fixed X the responses are drawn around the shrunken fit.
         shift = 0.0 if self.kind == "pairs" else estimate - self.params.to_numpy()

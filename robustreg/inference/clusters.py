@@ -13,7 +13,8 @@ import numpy as np
 from robustreg.data.model import ModelData
 from robustreg.fits import Scores
 from robustreg.numerics.arrays import Array, Indices
-from robustreg.numerics.levels import Levels
+from robustreg.numerics.jit import for_loops
+from robustreg.numerics.levels import Levels, add_by_level
 
 MOST_ADJUSTED = 1000  # clusters; with more, CR2 is CR1 to a part in a thousand
 MOST_CELLS = 20_000_000  # of U, and of the clusters' cross-products
@@ -55,14 +56,15 @@ class Moments:
         For q = 1 that is Satterthwaite's rule. Otherwise it is Pustejovsky & Tipton's.
         """
         (m, q, k), (count, r, _) = C.shape, self.shared.shape
-        V = (C.reshape(-1, k) @ self.shared.reshape(-1, k).T).reshape(m, q, count, r).swapaxes(1, 2)
-        own, VK = C[:, None] @ self.own @ C[:, None].mT, V @ self.K
-        within = VK @ V.mT
-        values, vectors = np.linalg.eigh((own + within).sum(axis=1))
+        V = (C.reshape(-1, k) @ self.shared.reshape(-1, k).T).reshape(m, q, -1)
+        VK = (V.reshape(-1, r) @ self.K).reshape(V.shape)
+        values, vectors = np.linalg.eigh(C @ self.own.sum(axis=0) @ C.mT + VK @ V.mT)
         seen = values.sum(axis=1) / np.einsum("mij,mij->m", C @ self.target, C).clip(1e-300)
-        turn = (vectors / np.sqrt(values.clip(1e-300))[:, None]).mT[:, None]
-        V, VK, own, within = turn @ V, turn @ VK, turn @ own @ turn.mT, turn @ within @ turn.mT
-        M = (V.reshape(m, count, -1).mT @ VK.reshape(m, count, -1)).reshape(m, q, r, q, r)
+        turn = (vectors / np.sqrt(values.clip(1e-300))[:, None]).mT
+        W, WK = ((turn @ each).reshape(m, q, count, r).swapaxes(1, 2) for each in (V, VK))
+        C = (turn @ C)[:, None]
+        own, within = C @ self.own @ C.mT, WK @ W.mT
+        M = (W.reshape(m, count, -1).mT @ WK.reshape(m, count, -1)).reshape(m, q, r, q, r)
         variance = np.einsum("msatb,msbta->m", M, M) + np.einsum("msatb,mtbsa->m", M, M)
         for part, sign in ((own + within, 1), (within, -1)):
             squares = (part * part).sum(axis=(2, 3)) + np.einsum("mgii->mg", part) ** 2
@@ -91,8 +93,11 @@ def clustered(
     rows that B takes to have equal variances, as in R's estimatr.
     """
     assert data.groups is not None
-    groups, root, n = data.groups, np.sqrt(data.frequencies), len(data.y)
-    count, (D, e) = int(groups.max()) + 1, (scores.design * root[:, None], scores.residuals * root)
+    groups, n, D, e = data.groups, len(data.y), scores.design, scores.residuals
+    count = int(groups.max()) + 1
+    if (data.frequencies != 1).any():
+        root = np.sqrt(data.frequencies)
+        D, e = D * root[:, None], e * root
     U: Array | None = D if kind == "CR2" or (not kind and count <= MOST_ADJUSTED) else None
     if levels and U is not None:  # levels within clusters leave the adjustment as it is
         most = min(MOST_CELLS / n, (MOST_CELLS / count) ** 0.5)
@@ -109,7 +114,10 @@ def clustered(
     factor = count / (count - 1) * (total - 1) / min(scores.df + within, total - 1)
 
     def summed(v: Array) -> Array:
-        return np.array([np.bincount(groups, v * column) for column in D.T]).reshape(-1, count).T
+        totals = np.zeros((D.shape[1], count))
+        for total, column in zip(totals, D.T, strict=True):
+            add_by_level(total, groups, for_loops(v), for_loops(column))
+        return totals.T
 
     S, moments = summed(e), None
     if kind is None and 0 < count * D.shape[1] ** 2 <= MOST_CELLS:

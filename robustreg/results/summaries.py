@@ -65,7 +65,7 @@ def _undetermined(result: Estimates) -> list[str]:
             return np.zeros(len(names), dtype=bool)
         return ~np.concatenate([span.determines(L) for L in shown.blocks()])
 
-    tied = lost = blank = left_open(analysis.span)
+    tied = lost = blank = left_open(analysis.open_span)
     if result.has_intervals:
         lost, blank = left_open(analysis.errors.span), result.bse.isna().to_numpy()
     absorbed = ", or do not vary within the absorbed levels" * bool(result.data.absorbed)

@@ -138,7 +138,7 @@ def test_a_subclass_with_its_own_predict_is_a_foreign_method(bad_cells):
 
     mine, ours = (rr.fit("y ~ .", bad_cells, method) for method in (Shifted(), "adaptive"))
     assert_allclose(mine.params, ours.params + np.eye(7)[0])
-    assert mine.estimator is None
+    assert mine.estimator is None and not mine.has_intervals
     assert mine.bootstrap(10).se[1:].mean() < 0.25
     assert_allclose(mine.refit(keep=[0]).params[1:], 1, atol=0.3)
 
