@@ -23,7 +23,7 @@ def against_arrays():
                 "arrays": partial(kind().fit, X, y),
             }
             peaks = {f"{k}, peak / X": peak_bytes(call) / X.nbytes for k, call in calls.items()}
-            times = {f"{k}, ms": 1e3 * cpu_seconds(call, 1.0) for k, call in calls.items()}
+            times = {f"{k}, ms": 1e3 * cpu_seconds(call, 3.0 if n * p > 1e6 else 0.5) for k, call in calls.items()}
             rows.append({"n × p": f"{n:,} × {p:,}", "method": method} | times | peaks)
     return pd.DataFrame(rows)
 
