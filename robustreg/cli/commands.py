@@ -152,7 +152,7 @@ def fit(
     level: Annotated[float, _option("Coverage of the intervals; 0.95 by default.", "P")] = 0.95,
     anova: Annotated[bool, _option("Test each term.", None, "--anova")] = False,
     test: Annotated[list[str] | None, _option("Test, say, 'a = b'. Repeatable.", "TEXT")] = None,
-    bootstrap: Annotated[int | None, _option("Draws of the pairs bootstrap.", "N", min=2)] = None,
+    bootstrap: Annotated[int | None, _option("Draws of the bootstrap.", "N", min=2)] = None,
     predict: Annotated[Path | None, _option("New rows to predict.", "FILE")] = None,
     seed: Seed = 0,
     jobs: Jobs = None,

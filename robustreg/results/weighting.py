@@ -15,7 +15,8 @@ def _variance_function(noise: ErrorModel, names: list[str]) -> str:
     if noise.by_level:
         parts.append("differs between levels")
     if noise.weight_power is not None:
-        parts.append(f"goes as 1 / weight^{noise.weight_power:.2f}")
+        power = round(noise.weight_power, 2)
+        parts.append(f"goes as 1 / weight^{power:.2f}" if power else "is the same at every weight")
     return "; ".join(parts)
 
 

@@ -2,6 +2,7 @@ import base64
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -165,3 +166,10 @@ def test_a_failed_write_leaves_the_old_file(run, monkeypatch, error, status):
     assert run(*FIT, "-m", "ols", "-o", "out.json")[0] == status
     assert Path("out.json").read_text() == "old"
     assert sorted(os.listdir()) == ["data.csv", "out.json"]
+
+
+def test_the_manual_shows_what_the_first_command_prints(run):
+    page = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text("utf-8")
+    command, shown = re.search(r"```sh\n(.*?)```\n\n```text\n(.*?)```", page, re.DOTALL).groups()
+    rr.datasets.stackloss().to_csv("stackloss.csv", index=False)
+    assert run(*shlex.split(command)[1:])[1].strip() == shown.strip()
