@@ -17,13 +17,14 @@ def against_arrays():
         X = rng.normal(size=(n, p))
         y = X[:, :5].sum(axis=1) + rng.normal(size=n)
         data = pd.DataFrame(X).add_prefix("x").assign(y=y)
+        budget = 3.0 if n * p > 1e6 else 0.5
         for method, kind in ("ols", OLS), ("adaptive", rr.AdaptiveRegressor):
             calls = {
                 "formula": partial(rr.fit, "y ~ .", data, method),
                 "arrays": partial(kind().fit, X, y),
             }
             peaks = {f"{k}, peak / X": peak_bytes(call) / X.nbytes for k, call in calls.items()}
-            times = {f"{k}, ms": 1e3 * cpu_seconds(call, 3.0 if n * p > 1e6 else 0.5) for k, call in calls.items()}
+            times = {f"{k}, ms": 1e3 * cpu_seconds(call, budget) for k, call in calls.items()}
             rows.append({"n × p": f"{n:,} × {p:,}", "method": method} | times | peaks)
     return pd.DataFrame(rows)
 
