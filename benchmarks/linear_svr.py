@@ -116,7 +116,7 @@ def start_up():
             first, later = (subprocess.check_output(command, env=env).split() for _ in range(2))
         row = {"fit": call, "import (s)": float(later[0]), "first process (s)": float(first[1])}
         row |= {"later process (s)": float(later[1]), "compiled later": int(later[2])}
-        met = row["import (s)"] < 0.3 and row["first process (s)"] < 15 and not int(later[2])
+        met = row["import (s)"] < 0.3 and row["first process (s)"] < 10 and not int(later[2])
         rows.append(row | {"verdict": verdict(met)})
     publish("start-up", pd.DataFrame(rows))
 

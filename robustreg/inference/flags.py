@@ -9,7 +9,6 @@ from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.weighted import scale_about_median
 from robustreg.robust.studentized import studentize_residuals
 
-CUTOFF = 3.0
 _EXACT = 1e-7  # residuals below this share of y's spread are a solver's tolerance, not noise
 
 
@@ -25,15 +24,6 @@ class Verdict:
     weights: Array
     scores: Array | None
     cutoff: float
-    centre = 0.0
-
-    @property
-    def judged(self) -> Array | None:
-        return None if self.scores is None else self.scores * self.scale
-
-    @property
-    def limit(self) -> float:
-        return self.cutoff * self.scale
 
 
 def _tolerance(fit: Fit, y: Array, residuals: Array, w: Array) -> float:

@@ -6,17 +6,45 @@ arrays and numbers. Each new array layout (or a read-only array) compiles anothe
 writable, C-ordered float64 arrays.
 """
 
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from llvmlite.binding import add_symbol
+from numba.core.compiler import Compiler
 from numba.extending import get_cython_function_address
 
 from robustreg.numerics.arrays import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Whole(Compiler):
+    """numba's pipeline without Python's garbage collector, which would take a tenth of its time."""
+
+    def compile_extra(self, func: Any) -> Any:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(func)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class _Part(Compiler):
+    """Leaves a subroutine to be optimised inside its caller, and not at every level of calls."""
+
+    def compile_extra(self, func: Any) -> Any:
+        config: Any = numba.config
+        level, config.OPT = config.OPT, type(config.OPT)(0)
+        try:
+            return super().compile_extra(func)
+        finally:
+            config.OPT = level
+
 
 # Sums may be reordered, so that loops vectorise; infinities and NaNs keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -25,18 +53,24 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "no_cfunc_wrapper": True,
     # Without this, the process that compiles calls other copies of the subroutines than the cache
-    # holds, and their sums differ in the last digits.
+    # holds: unoptimised ones, whose sums differ in the last digits.
     "forceinline": True,
 }
 
 
-def jit(function: F) -> F:
+def jit(function: F, **options: Any) -> F:
     """Compile on first call, and cache the code on disk if any cache folder is writable."""
+    options |= _OPTIONS | {"pipeline_class": _Whole}
     try:
-        compiled: Any = numba.njit(cache=True, **_OPTIONS)(function)
+        compiled: Any = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # numba's way of saying that it found no writable folder
-        compiled = numba.njit(**_OPTIONS)(function)
+        compiled = numba.njit(**options)(function)
     return compiled
+
+
+def jit_in_place(function: F) -> F:
+    """`jit` for a loop that allocates no array, nor calls one that does; see `in_place`."""
+    return jit(function, _nrt=False)
 
 
 def for_loops(values: Array) -> Array:
@@ -59,12 +93,14 @@ def fortran(library: str, name: str, n_arguments: int) -> Any:
 def subroutine(function: F) -> F:
     """For a loop that only compiled code calls. Without a Python entry it compiles faster, and it
     is cached inside its callers."""
-    compiled: Any = numba.extending.register_jitable(**_OPTIONS)(function)
+    compiled: Any = numba.extending.register_jitable(pipeline_class=_Part, **_OPTIONS)(function)
     return compiled
 
 
 def in_place(function: F) -> F:
     """A `subroutine` that allocates no array, nor calls one that does. It need not count the
     references to its arrays, which takes a tenth of the time of a short loop."""
-    compiled: Any = numba.extending.register_jitable(_nrt=False, **_OPTIONS)(function)
+    compiled: Any = numba.extending.register_jitable(pipeline_class=_Part, _nrt=False, **_OPTIONS)(
+        function
+    )
     return compiled

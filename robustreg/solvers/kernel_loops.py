@@ -1,19 +1,19 @@
 """Compiled loops that evaluate a kernel as they go.
 
 A kernel is the array (kind, gamma, degree), to which a product kernel adds each column's strength.
-The data are `columns` (p x n) and the rows' squared `lengths`.
+The data are `columns` (p x n) and the rows' squared `lengths`; `whole` is the matrix's diagonal.
 """
 
 import numpy as np
 
 from robustreg.numerics.arrays import Array, Indices
-from robustreg.numerics.jit import jit, subroutine
+from robustreg.numerics.jit import in_place, jit, jit_in_place
 
 RBF, ERBF, POLY, PRODUCT = 1, 2, 3, 4
 _INDEX = (1 << 13) - 1  # the low bits of a sort key, which hold a row number
 
 
-@subroutine
+@in_place
 def _decay(x: float) -> float:
     """exp(-x) for x >= 0, to an absolute 1e-15. Unlike a call to exp, it vectorises.
 
@@ -27,7 +27,7 @@ def _decay(x: float) -> float:
     return 1 + e
 
 
-@subroutine
+@in_place
 def _finish(kernel: Array, row: Array, length: float, lengths: Array) -> None:
     """Turn one point's inner products into kernel values."""
     gamma, root = kernel[1], kernel[0] == ERBF
@@ -45,24 +45,14 @@ def _finish(kernel: Array, row: Array, length: float, lengths: Array) -> None:
         row[i] = _decay(gamma * row[i])
 
 
-@jit
+@jit_in_place
 def from_products(kernel: Array, K: Array, left_lengths: Array, lengths: Array) -> None:
     """Turn a matrix of inner products into the kernel matrix."""
     for i in range(len(K)):
         _finish(kernel, K[i], left_lengths[i], lengths)
 
 
-@jit
-def diagonal(kernel: Array, lengths: Array) -> Array:
-    values = np.empty(len(lengths))
-    for i in range(len(lengths)):
-        values[i] = lengths[i] if kernel[0] == POLY else 1.0
-    if kernel[0] == POLY:
-        _finish(kernel, values, 0.0, lengths)
-    return values
-
-
-@subroutine
+@in_place
 def _combine(rows: Array, m: int, at: int, sign: float, out: Array) -> None:
     """out += sign x the inner products of column `at` with each column, over the first m rows."""
     for j in range(0, m - 1, 2):
@@ -75,7 +65,7 @@ def _combine(rows: Array, m: int, at: int, sign: float, out: Array) -> None:
             out[i] += last * rows[m - 1, i]
 
 
-@subroutine
+@in_place
 def _product_row(kernel: Array, points: Array, at: int, columns: Array, out: Array) -> None:
     """The product of 1 - a + a / (1 + d^2) over the columns, moved to run from 0 to 1.
 
@@ -93,7 +83,7 @@ def _product_row(kernel: Array, points: Array, at: int, columns: Array, out: Arr
         out[i] /= peak
 
 
-@jit
+@jit_in_place
 def product_matrix(kernel: Array, points: Array, columns: Array, K: Array) -> None:
     for at in range(len(K)):
         _product_row(kernel, points, at, columns, K[at])
@@ -136,7 +126,7 @@ def product_gradient(columns: Array, gammas: Array, strengths: Array, by_log_K: 
     return gradient
 
 
-@subroutine
+@in_place
 def _kernel_row(kernel: Array, columns: Array, lengths: Array, at: int, out: Array) -> None:
     if kernel[0] == PRODUCT:
         _product_row(kernel, columns, at, columns, out)
@@ -146,9 +136,9 @@ def _kernel_row(kernel: Array, columns: Array, lengths: Array, at: int, out: Arr
     _finish(kernel, out, lengths[at], lengths)
 
 
-@jit
+@jit_in_place
 def pivoted_cholesky(
-    kernel: Array, columns: Array, lengths: Array, tol: float, review: int,
+    kernel: Array, columns: Array, lengths: Array, whole: Array, tol: float, review: int,
     M: Array, pivots: Indices, missed: Array,
 ) -> int:  # fmt: skip
     """Fill rows of M until no share `missed` of a diagonal entry exceeds tol; return the rank.
@@ -156,7 +146,7 @@ def pivoted_cholesky(
     It gives up at the rank `review` if over 1% of the trace is still missed, and at twice that
     rank if the share missed is far from tol and has not fallen tenfold in between.
     """
-    n, whole, reviewed = len(lengths), diagonal(kernel, lengths), 0.0
+    n, reviewed = len(lengths), 0.0
     for rank in range(len(M)):
         pivot, largest, total = 0, 0.0, 0.0
         for i in range(n):
@@ -178,28 +168,27 @@ def pivoted_cholesky(
     return len(M)
 
 
-@subroutine
+@in_place
 def _key(value: float, row: int) -> int:
     """An integer that sorts like the value and ends in the row: an argmax that vectorises."""
     bits = np.float64(value).view(np.int64)
     return ((bits ^ 0x7FFFFFFFFFFFFFFF if bits < 0 else bits) & ~_INDEX) | row  # type: ignore[return-value]
 
 
-@jit
+@jit_in_place
 def pair_descent(
-    kernel: Array, columns: Array, lengths: Array, y: Array, w: Array, limits: Array,
-    tol: float, budget: int, K: Array, a: Array,
+    kernel: Array, columns: Array, lengths: Array, whole: Array, y: Array, w: Array, limits: Array,
+    tol: float, budget: int, K: Array, a: Array, state: Array,
 ) -> tuple[float, int]:  # fmt: skip
     """Sequential minimal optimisation of SVR's dual, for at most 8,192 rows.
 
     Each step raises the multiplier that gains most, and lowers the partner with the best
-    second-order gain (Fan, Chen & Lin 2005). Rows of K are filled on first use. Returns the
-    intercept and the number of steps, which is -1 if the budget ran out.
+    second-order gain (Fan, Chen & Lin 2005). Rows of K are filled on first use, and `state` is
+    4 x n room. Returns the intercept and the number of steps, which is -1 if the budget ran out.
     """
-    n, whole = len(y), diagonal(kernel, lengths)
+    n = len(y)
     tube_lo, tube_hi, cap_lo, cap_hi = limits[0], limits[1], limits[2], limits[3]
     # Raising a multiplier gains r + up, and lowering it loses r + down; infinite at a cap.
-    state = np.empty((4, n))
     r, up, down, known = state[0], state[1], state[2], state[3]
     for s in range(n):
         r[s], up[s], down[s], known[s] = y[s], -tube_hi, tube_lo, 0.0

@@ -38,6 +38,11 @@ class Kernel:
         columns = np.ascontiguousarray((X if self.name == "poly" else X - origin).T)
         return columns, np.einsum("ji,ji->i", columns, columns)
 
+    def diagonal(self, lengths: Array) -> Array:
+        """k(a, a) for points of these squared lengths."""
+        poly = self.name == "poly"
+        return (self.gamma * lengths + 1) ** self.degree if poly else np.ones(len(lengths))
+
     def __call__(self, A: Array, B: Array) -> Array:
         origin = B.mean(axis=0)
         (left, left_lengths), (right, lengths) = self.prepare(A, origin), self.prepare(B, origin)
@@ -107,6 +112,11 @@ class KernelSpace(Space):
         return Expansion(self.kernel, self.centres[coef != 0], coef[coef != 0])
 
 
+def _for_loops(kernel: Kernel, X: Array) -> tuple[Array, Array, Array, Array]:
+    columns, lengths = kernel.prepare(X, X.mean(axis=0))
+    return kernel.code, columns, lengths, kernel.diagonal(lengths)
+
+
 def _pivoted_cholesky(
     kernel: Kernel, X: Array, limit: int, tol: float, give_up: bool
 ) -> tuple[Array, Indices, Array]:
@@ -116,8 +126,7 @@ def _pivoted_cholesky(
     """
     M, pivots, missed = np.empty((limit, len(X))), np.empty(limit, np.intp), np.ones(len(X))
     review = max(limit // 4, min(limit // 2, 20)) if give_up else -1
-    prepared = kernel.prepare(X, X.mean(axis=0))
-    rank = loops.pivoted_cholesky(kernel.code, *prepared, tol, review, M, pivots, missed)
+    rank = loops.pivoted_cholesky(*_for_loops(kernel, X), tol, review, M, pivots, missed)
     return M[:rank], pivots[:rank], missed
 
 
@@ -146,7 +155,7 @@ def low_rank(
         space.M = np.empty((len(pivots), n))
         for start in range(0, n, 1024):
             space.M[:, start : start + 1024] = space.embed(X[start : start + 1024]).T
-        diagonal = loops.diagonal(kernel.code, np.einsum("ij,ij->i", X, X))
+        diagonal = kernel.diagonal(np.einsum("ij,ij->i", X, X))
         missed = 1 - np.einsum("ij,ij->j", space.M, space.M) / diagonal
     space.error = max(float(missed.mean()), 0.0) if missed.max() > EXACT else 0.0
     return space
@@ -192,8 +201,8 @@ def pair_descent(
     K, a = np.empty((n, n)), np.zeros(n)
     limits = problem[[TUBE_LO, TUBE_HI, CAP_LO, CAP_HI]]
     b, steps = loops.pair_descent(
-        kernel.code, *kernel.prepare(X, X.mean(axis=0)), y - centre, w, limits,
-        TOL * spread, n * (20 + n // 60), K, a,
+        *_for_loops(kernel, X), y - centre, w, limits, TOL * spread, n * (20 + n // 60), K, a,
+        np.empty((4, n)),
     )  # fmt: skip
     if steps < 0:
         return None

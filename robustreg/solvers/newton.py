@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustreg.numerics.arrays import Array, Indices, Mask
-from robustreg.numerics.jit import fortran, in_place, jit
+from robustreg.numerics.jit import fortran, in_place, jit, jit_in_place
 
 # The columns of a table of problems. TARGET is a row of the targets. SIGMA starts the proximal
 # loop; 0 derives it from the caps. BEND > 0 replaces the loss L by tanh(BEND L / CAP_HI) CAP_HI /
@@ -335,9 +335,8 @@ def _newton(
     k, n = M.shape
     F, U, Z, Q, A, zone = work[_F], work[_U], work[_Z], work[_Q], work[_A], work[_ZONE]
     d, g, ones, extra = small[0], small[1], small[2], small[3]
-    n_active = _locate(work, problem, c, 0.0, _ZONE)
     for steps in range(1, MAX_STEPS + 1):
-        pull, mass = 0.0, 0.0
+        n_active, pull, mass = _locate(work, problem, c, 0.0, _ZONE), 0.0, 0.0
         for i in range(n):
             A[i], Q[i] = w[i] * U[i], 0.0
             pull += A[i]
@@ -412,7 +411,7 @@ def _newton(
             Q[i] += db
             curvature += c * w[i] * Q[i] * Q[i] if zone[i] > 0 else 0.0
             largest += Q[i] * Q[i]
-        n_active = _locate(work, problem, c, 1.0, _NEXT)
+        _locate(work, problem, c, 1.0, _NEXT)
         slope = -db * pull if slide else -curvature
         step = _line_search(work, w, problem, c, slope, curvature, knots, listed)
         done = step < 0 or largest <= (1e-4 * tol * scale) ** 2
@@ -425,11 +424,10 @@ def _newton(
         b += step * db
         if done:
             return b, steps
-        n_active = _locate(work, problem, c, 0.0, _ZONE)
     return b, MAX_STEPS
 
 
-@jit
+@jit_in_place
 def majorise(residuals: Array, w: Array, problem: Array, share: Array) -> float:
     """The summed bounded loss. `share` gets its slope at each residual, relative to that at 0."""
     bend, ratio, total = problem[BEND], problem[CAP_LO] / problem[CAP_HI], 0.0
@@ -458,17 +456,19 @@ def solve(
     """
     k, n = M.shape
     side, wide = min(k, n), 0 if dense or k >= n else k + 1
-    work, small, knots = np.zeros((10, n)), np.zeros((4, k + 2)), np.empty((2, 4 * n))
+    work, small, knots = np.zeros((10, n)), np.zeros((5, k + 2)), np.empty((2, 4 * n))
     R_rows, gathered = np.empty((side, side)), np.empty((side, 0 if dense else k))
     R_columns, gram = np.empty((wide, wide)), np.zeros((wide, wide))
     products = np.empty((0 if dense else side, side))
-    block, flags = np.empty((min(n, _BLOCK), wide)), np.zeros((2, n), np.bool_)
+    block, flags = np.empty((min(n, _BLOCK), wide)), np.empty((2, n), np.bool_)
     rows, slots = np.empty(side + 1, np.intp), np.empty(side, np.intp)
     listed, ints = np.empty(n, np.intp), np.empty(4, np.int32)
     for a in range(side):
         slots[a] = a
-    x, memo, history = np.zeros(k), np.zeros(4), np.empty(MAX_ROUNDS)
-    answers, peak = np.zeros((len(problems), k + 3)), np.zeros(len(problems))
+    for i in range(n):
+        flags[0, i] = flags[1, i] = False
+    x, memo, history = small[4][:k], np.zeros((1, 4))[0], np.empty((1, MAX_ROUNDS))[0]
+    answers, peak = np.empty((len(problems), k + 3)), np.zeros((1, len(problems)))[0]
     F, U, centre, share, last = work[_F], work[_U], work[_CENTRE], work[_SHARE], work[_LAST]
     b, trace, rounds = 0.0, 1e-300, 0
     if len(first):
