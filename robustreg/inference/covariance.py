@@ -14,7 +14,7 @@ from robustreg.data.model import ModelData
 from robustreg.estimators.parameters import NONE, check_values, one_of
 from robustreg.fits import Fit, Scores
 from robustreg.inference.clusters import Moments, clustered
-from robustreg.inference.series import long_run
+from robustreg.inference.series import long_run, steadied
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.levels import Levels
 from robustreg.numerics.linalg import row_blocks
@@ -95,7 +95,10 @@ def of_kind(scores: Scores, data: ModelData, fit: Fit, kind: str | None) -> Cova
         )
     if kind == "HAC" or data.groups is None:
         found = long_run(scores, data, None if fit.classical else _leverages(scores, levels))
-        name = f"HAC (Newey-West, prewhitened, {found.lags} lag{'s' * (found.lags != 1)})"
+        if kind is None and not fit.classical:
+            found = steadied(found, scores, data)
+        model = f"; {found.modelled:.0%} modelled" * bool(found.modelled)
+        name = f"HAC (Newey-West, prewhitened, {found.lags} lag{'s' * (found.lags != 1)}{model})"
         note = TRENDING * (found.persistence > 0.9)
         return Covariance(name, found.matrix, min(found.df, scores.df), hotelling=True, note=note)
     used, matrix, moments = clustered(

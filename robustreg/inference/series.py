@@ -2,19 +2,28 @@
 
 The scores are filtered by a first-order autoregression, summed with Bartlett's weights up to the
 lag that Newey & West (1994) choose, and recoloured. In a panel, lags stay within a group.
+A short or persistent series says little that way, so its estimate is drawn towards a model's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
+from scipy import special
+from scipy.linalg import lapack
 
 from robustreg.data.model import ModelData
 from robustreg.fits import Scores
-from robustreg.numerics.arrays import Array, Indices
+from robustreg.numerics.arrays import Array, Indices, Mask
 
 ROWS_PER_FILTER = 10  # for each coefficient; with fewer, each score is filtered by itself
 PERSISTENT = 0.97  # the largest autocorrelation that is allowed for
+# The model's errors are a first-order autoregression plus a share of white noise. These are the
+# choices of each, with their prior weights; the correlation has the arcsine law.
+CORRELATIONS = np.tanh(np.linspace(-1, 2.5, 15))
+NOISE_SHARES, NOISE_PRIOR = np.array([0, 0.15, 0.35, 0.6]), np.array([0.55, 0.15, 0.15, 0.15])
+MODEL_DF = 20  # with so many degrees of freedom, the kernel's estimate and the model's count alike
+AMPLE_DF = 1000  # with more, the model is not fitted
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,7 @@ class LongRun:
     lags: int
     df: float
     persistence: float
+    modelled: float = 0.0  # the model's share of the matrix
 
 
 def _products(S: Array, runs: Indices, lag: int) -> Array:
@@ -46,6 +56,13 @@ def in_order(data: ModelData) -> tuple[Indices, Indices]:
     return order, runs[order]
 
 
+def _counted(scores: Scores, data: ModelData) -> tuple[Indices, Indices]:
+    """`in_order`, without the rows that were set aside. Their zeros would hide the correlation."""
+    order, runs = in_order(data)
+    kept = scores.weights[order] > 0
+    return order[kept], runs[kept]
+
+
 def long_run(scores: Scores, data: ModelData, leverages: Array | None) -> LongRun:
     """Without `leverages`, this is `NeweyWest` of R's sandwich under its defaults.
 
@@ -57,7 +74,7 @@ def long_run(scores: Scores, data: ModelData, leverages: Array | None) -> LongRu
         if leverages is None
         else scores.residuals / np.sqrt(1 - leverages.clip(max=0.9))
     )
-    order, runs = in_order(data)
+    order, runs = in_order(data) if leverages is None else _counted(scores, data)
     S, follows = (scores.design * residuals[:, None])[order], runs[1:] == runs[:-1]
     (n, k), now, before, runs = S.shape, S[1:][follows], S[:-1][follows], runs[1:][follows]
     if len(now) < 3:
@@ -89,6 +106,48 @@ def long_run(scores: Scores, data: ModelData, leverages: Array | None) -> LongRu
     # The relative variance of the estimate, 2 / df, has a part from the kernel and one from A.
     df = len(now) / (1 + 2 * bartlett @ bartlett + 2 * memory)
     return LongRun(matrix, lags, max(float(df), 1.0), persistence)
+
+
+def _autoregressive(D: Array, e: Array, follows: Mask) -> tuple[Array, float]:
+    """The covariance of D' errors under the model, and its degrees of freedom.
+
+    The choices are averaged by their restricted likelihood, and their sizes on the log scale.
+    Filtered by its autoregression, a series has a tridiagonal covariance.
+    """
+    (n, k), Z = D.shape, np.column_stack([D, e])
+    plain, ridge = D.T @ D, 1e-10 * np.eye(k + 1)
+    logs, matrices = [], []
+    for correlation in CORRELATIONS:
+        r = correlation * np.r_[False, follows]  # each row's correlation with the one before
+        filtered, fresh = Z - r[:, None] * np.roll(Z, 1, axis=0), 1 - r * r
+        # The autoregression's own correlation matrix has a tridiagonal inverse.
+        inverse = 1 / fresh + np.roll(r * r / fresh, -1), -(r / fresh)[1:]
+        serial = D.T @ lapack.dptsv(*inverse, D)[2]
+        for share, prior in zip(NOISE_SHARES, NOISE_PRIOR, strict=True):
+            bands = fresh + 2 * share * r * r, -share * r[1:]
+            pivots, _, solved, _ = lapack.dptsv(*bands, filtered)
+            roots = np.linalg.cholesky(filtered.T @ solved + ridge).diagonal()
+            cost = np.log(pivots).sum() / 2 + np.log(roots[:-1]).sum() + (n - k) * np.log(roots[-1])
+            logs.append(np.log(prior * np.sqrt(1 - correlation**2)) - cost)
+            matrices.append(roots[-1] ** 2 / (n - k) * ((1 - share) * serial + share * plain))
+    posterior = special.softmax(logs)
+    sizes = np.array([np.linalg.slogdet(each + ridge[1:, 1:] / n)[1] / k for each in matrices])
+    sizes -= posterior @ sizes
+    matrix = sum(w * each for w, each in zip(posterior / np.exp(sizes), matrices, strict=True))
+    return matrix, 2 / float(posterior @ sizes**2 + 2 / (n - k))
+
+
+def steadied(found: LongRun, scores: Scores, data: ModelData) -> LongRun:
+    """The kernel's estimate, drawn towards the model's as far as either finds the rows few."""
+    order, runs = _counted(scores, data)
+    D, e = scores.design[order], scores.residuals[order]
+    spare, size = len(D) - D.shape[1], np.linalg.norm(e)
+    if found.df > AMPLE_DF or not (spare > 2 and D.size and size):
+        return found
+    matrix, df = _autoregressive(D, e / size, runs[1:] == runs[:-1])
+    matrix *= size**2 * max(spare / scores.df, 1)  # absorbed levels take from the residuals too
+    share = MODEL_DF / (MODEL_DF + min(found.df, df))
+    return replace(found, matrix=share * matrix + (1 - share) * found.matrix, modelled=share)
 
 
 def blocks(scores: Array, time: Indices) -> Indices:
