@@ -17,14 +17,19 @@ from robustreg.numerics.weighted import quantile
 from robustreg.robust import constants as c
 from robustreg.robust.subsets import squared_lengths, whitener
 
+# Over these scores, a row in a level of two gains up to so many error variances. Its level's
+# interval then holds what either row says alone.
+SUSPICIOUS, WILD = (1.5, 2.2), 4.0
 SATURATED = (
     "The rows that fit the model are too few to determine its coefficients and the error variance, "
     "so coefficients and means have no honest intervals."
 )
 
 
-def _sandwich(solution: Solution, basis: Array, residuals: Array, df: float) -> Array:
-    """The unshrunken fit's covariance, in coordinates that are orthonormal under its weights.
+def _variances(
+    solution: Solution, basis: Array, residuals: Array, df: float
+) -> tuple[Array, Array]:
+    """Those of the rows' scores; and the part of them that is owed to choosing the weights.
 
     A row's squared score is noisy, so it is drawn towards what the variance function predicts.
     """
@@ -46,14 +51,27 @@ def _sandwich(solution: Solution, basis: Array, residuals: Array, df: float) -> 
     )
     # A row near the cutoff may or may not belong, which moves the fit by its deletion effect.
     deletion = solution.precision * solution.soft * residuals / (1 - leverage.clip(0, 0.8))
-    meat += _doubt(solution) * deletion**2
+    chosen = _doubt(solution) * deletion**2
+    # In a small level, a row far short of the cutoff may be wild, and no other row can tell. Where
+    # most rows are in such levels, that averages out.
+    alone = np.minimum(2 * rarity, 1) ** 2
+    alone *= (1 - w @ alone / w.sum()) ** 2
+    chosen += alone * modelled * np.interp(np.abs(solution.judged.scores), SUSPICIOUS, (0, WILD))
     # Weights that were estimated from these errors make them look smaller than they are.
     softness = 1 - (w * robustness) @ solution.soft / count
     modelling = (
         c.FUNCTION_ROWS * solution.power if solution.found and solution.found.function else 0
     )
-    meat *= w * (1 + (2 * softness * rank + modelling) / count)
-    return covariance(basis, meat) * meat.sum()
+    chosen += (meat + chosen) * (2 * softness * rank + modelling) / count
+    return meat + chosen, chosen
+
+
+def _meat(basis: Array, variances: Array) -> Array:
+    return covariance(basis, variances + 1e-300) * variances.sum()
+
+
+def _meat_of(solution: Solution, variances: Array) -> Array:
+    return _meat(solution.layout.D[:, :-1] @ solution.average.fit.root(), solution.w * variances)
 
 
 def _doubt(solution: Solution) -> Array:
@@ -175,7 +193,8 @@ def scores_of(solution: Solution, source: Indices, used: Mask) -> Scores:
     root, theta = average.fit.root(), solution.levelled(average.unshrunk)
     basis = layout.D[:, :-1] @ root
     residuals = layout.D @ np.append(-average.unshrunk, 1.0)
-    meat, shifts = _sandwich(solution, basis, residuals, df), _rivals(solution, basis)
+    variances, chosen = _variances(solution, basis, residuals, df)
+    meat, shifts = _meat(basis, w * variances), _rivals(solution, basis)
     if layout.intercept:
         level, u = (w * weights) @ basis, w * robustness * solution.precision
         centred = residuals - (theta[0] - average.unshrunk[0])
@@ -196,5 +215,6 @@ def scores_of(solution: Solution, source: Indices, used: Mask) -> Scores:
         meat=unit**2 * meat,
         bias=moves.T @ moves,
         posterior=average.posterior(),
+        choosing=partial(_meat_of, solution, unit**2 * chosen),
         reshrunk=_Reshrunk(solution),
     )  # fmt: skip
