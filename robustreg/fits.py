@@ -10,6 +10,7 @@ import numpy as np
 from robustreg.data.model import ModelData
 from robustreg.data.variables import Variables
 from robustreg.numerics.arrays import Array, Indices, Mask
+from robustreg.numerics.linalg import row_blocks
 from robustreg.numerics.span import Span
 
 _EMPTY = partial(np.empty, (0, 0))
@@ -154,6 +155,13 @@ class Scores:
     choosing: Callable[[], Array] | None = None  # the part of `meat` owed to choosing the weights
     reshrunk: Callable[[Array], Array] | None = None  # the shrunken fit's change, from that sum
     spreads: Array | float = 1.0  # the residuals' relative SDs, of mean square 1, if levels differ
+    note: str = ""  # for the summary
+
+    def gap(self, plane: Array, X: Array, frequencies: Array) -> Array:
+        """How far another plane lies from `estimate`, in the coordinates of the design."""
+        change = plane - self.estimate
+        moved = np.concatenate([(X[rows] - self.origin) @ change[1:] for rows in row_blocks(X)])
+        return (frequencies * np.sqrt(self.weights) * (change[0] + moved)) @ self.design
 
 
 @dataclass(slots=True)

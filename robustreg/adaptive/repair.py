@@ -5,6 +5,7 @@ otherwise the result is exactly the row-wise fit. A mended row is noisier than t
 weighted by its precision.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -15,15 +16,16 @@ from scipy import sparse
 from robustreg.adaptive.repair_rows import Columns, Mended, Mender
 from robustreg.data.folds import merge_rows
 from robustreg.data.model import ModelData
-from robustreg.data.variables import MOST_LEVELS, Variables
-from robustreg.fits import Fit, Fitter
+from robustreg.data.variables import MOST_LEVELS, NUMBER, Variables
+from robustreg.fits import Cells, Fit, Fitter, Scores
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.linalg import column_variances, row_blocks, spectrum, svd
 from robustreg.numerics.span import Span
 from robustreg.numerics.weighted import MAD_TO_SD, evenly, mad, median, scale_about_median
 from robustreg.robust.cells import CellModel, fit_cell_model
 from robustreg.robust.cells_glance import deserves_a_look
-from robustreg.robust.cells_margins import FAR, ROWS_PER_COLUMN, SUSPECT, log_t
+from robustreg.robust.cells_margins import FAR, ROWS_PER_COLUMN, SUSPECT, Margins, log_t
+from robustreg.robust.cells_swaps import find_swaps
 from robustreg.robust.cells_tails import Candidates, Tails, explains, response_ratios
 
 FEWEST_ROWS = 15  # that can show a cell to be wrong
@@ -40,6 +42,12 @@ LEAST_NOISE = 1e-6  # of the response's spread, which keeps an exact fit's ratio
 LEAST_PRECISION = 1e-4
 RUN = 8  # periods, within which the rows of a series count as related
 SLIGHT = 0.2  # SDs
+# Swapped cells are sought in so many columns, with so many rows to each, on a sample of cells.
+SWAP_COLUMNS, SWAP_ROWS, SWAP_CELLS = 64, 5, 50_000
+SWAPPED = (
+    "Some ordinary-looking cells seem to be wrong, as the response follows what their rows predict "
+    "for them. The standard errors allow for the bias that they leave; cells=False leaves that out."
+)
 
 
 def fit_cells(data: ModelData, fit_rows: Fitter, repair: bool = True, impute: bool = False) -> Fit:
@@ -47,16 +55,20 @@ def fit_cells(data: ModelData, fit_rows: Fitter, repair: bool = True, impute: bo
     data = data.recorded()
     if not (repair or impute) or not data.X.size:
         return fit_rows(data)
+    fit = _fit_cells(data, fit_rows, repair, impute)
+    if repair and fit.scores and data.intercept and not data.absorbed:
+        fit.scores = partial(_allowing_for_swaps, fit.scores, data, fit.cells)
+    return fit
+
+
+def _fit_cells(data: ModelData, fit_rows: Fitter, repair: bool, impute: bool) -> Fit:
     variables, used = data.variables or Variables.of(data.X), data.frequencies > 0
     columns = Columns.of(variables, used)
     gaps = impute and bool(np.isnan(columns.read(variables)[0]).any())
     fit, width = None if gaps else fit_rows(data), len(columns.variable)
     repair = repair and width > 1 and _can_show_errors(int(used.sum()), width)
     if repair and fit and fit.rows:
-        table, rows = _glanced_at(data, variables, columns, fit)
-        repair = len(rows) >= FEWEST_ROWS and deserves_a_look(
-            table, data.y[rows], fit.rows.weights[rows]
-        )
+        repair = _deserves_a_look(data, variables, columns, fit)
     if fit and not (repair or impute and width):
         return fit
 
@@ -83,35 +95,48 @@ def _can_show_errors(n: int, width: int) -> bool:
     return n >= FEWEST_ROWS and width <= max(n, MOST_WIDE)
 
 
-def _glanced_at(
-    data: ModelData, variables: Variables, columns: Columns, fit: Fit
-) -> tuple[Array, Indices]:
-    """The distinct rows for a quick look, as a table and by position.
+def _sample(
+    read: Callable[[Indices], Array], y: Array, w: Array, size: int,
+    errors: Callable[[], Array], worst: int = 0,
+) -> tuple[Indices, Array]:  # fmt: skip
+    """`merge_rows`, but of a long table only about `size` rows, and so many that fit `worst`.
 
-    A long table gives a sample, and its worst-fitted rows, where a rare error shows if it matters.
-    The later digits of the residuals draw the sample, so that order and units do not change it.
+    The later digits of the standardised `errors` draw them, so that order and units do not matter.
     """
-    size = GLANCE_ROWS if ROWS_PER_COLUMN * len(columns.variable) <= GLANCE_ROWS else WIDE_ROWS
-    n, rows = np.count_nonzero(data.frequencies), np.flatnonzero(data.frequencies)
-    if n > 2 * size and fit.scale:
-        sizes = np.abs(data.y - fit.mean(data))[rows] / fit.scale
+
+    def merged(rows: Indices) -> tuple[Indices, Array]:
+        first, sums = merge_rows(read(rows), y[rows], w[rows])
+        return rows[first], sums
+
+    if len(rows := np.flatnonzero(w)) > 2 * size:
+        sizes = np.abs(errors()[rows])
         digits = 1000 * np.log(sizes + 1e-300)
-        drawn = digits - np.floor(digits) < size / n
-        drawn[np.argpartition(sizes, -WORST_ROWS)[-WORST_ROWS:]] = True
-        table, distinct = _distinct(data, variables, columns, rows[drawn])
-        if size / 2 < len(distinct) < 2 * size:  # or else the residuals are tied
-            return table, distinct
-    table, rows = _distinct(data, variables, columns, rows)
+        drawn = digits - np.floor(digits) < size / len(rows)
+        if worst:
+            drawn[np.argpartition(sizes, -worst)[-worst:]] = True
+        distinct, sums = merged(rows[drawn])
+        if size / 2 < len(distinct) < 2 * size:  # or else the errors are tied
+            return distinct, sums
+    rows, sums = merged(rows)
     few = evenly(len(rows), size) if len(rows) > 2 * size else slice(None)
-    return table[few], rows[few]
+    return rows[few], sums[few]
 
 
-def _distinct(
-    data: ModelData, variables: Variables, columns: Columns, rows: Indices
-) -> tuple[Array, Indices]:
-    table = columns.read(variables if len(rows) == len(data.y) else variables[rows])[0]
-    first = merge_rows(table, data.y[rows], data.frequencies[rows])[0]
-    return table[first], rows[first]
+def _deserves_a_look(data: ModelData, variables: Variables, columns: Columns, fit: Fit) -> bool:
+    """In a long table, a rare error that matters shows among the rows that fit worst."""
+    assert fit.rows
+    size = GLANCE_ROWS if ROWS_PER_COLUMN * len(columns.variable) <= GLANCE_ROWS else WIDE_ROWS
+
+    def read(rows: Indices) -> Array:
+        return columns.read(variables[rows])[0]
+
+    def errors() -> Array:
+        return (data.y - fit.mean(data)) / (fit.scale or np.inf)
+
+    rows = _sample(read, data.y, data.frequencies, size, errors, WORST_ROWS)[0]
+    if len(rows) < FEWEST_ROWS:
+        return False
+    return deserves_a_look(read(rows), data.y[rows], fit.rows.weights[rows])
 
 
 class _Problem(NamedTuple):
@@ -311,3 +336,35 @@ def _with_exact_relations(mended: Mended, frequencies: Array) -> Array:
     X = X.copy()
     X[rows] -= misses[:, slight] @ directions[slight] * span.spread
     return X
+
+
+def _allowing_for_swaps(own: Callable[[], Scores], data: ModelData, cells: Cells | None) -> Scores:
+    """The scores, with the bias from swapped cells that were not replaced, if there are any."""
+    scores, variables, p = own(), data.variables or Variables.of(data.X), data.X.shape[1]
+    plain = variables.direct[(variables.direct >= 0) & (variables.levels == NUMBER)]
+    if scores.reason or not (len(plain) and 1 < p <= SWAP_COLUMNS):
+        return scores
+    mended = X = cells.X if cells else data.X
+    mass, errors = data.frequencies * scores.weights, scores.residuals
+    rows, w = _sample(
+        X.__getitem__, data.y, mass, SWAP_CELLS // p, lambda: errors / (np.abs(errors).max() or 1.0)
+    )
+    if len(rows) < max(SWAP_ROWS * p, FEWEST_ROWS):
+        return scores
+    margins = Margins.of(X[rows])
+    doubtable = np.broadcast_to(np.isin(np.arange(p), plain) & (margins.trusted < 0), X.shape)
+    if cells:  # the response helped to choose the mild repairs, so they go back
+        listed = variables.direct[cells.variables] >= 0
+        at = cells.rows[listed], variables.direct[cells.variables[listed]]
+        mild = np.abs(margins.at(at[1]).scaled(cells.recorded[listed])) <= SUSPECT
+        X, doubtable = X.copy(), doubtable.copy()
+        X[at], doubtable[at] = np.where(mild, cells.recorded[listed], X[at]), mild & doubtable[at]
+    swaps = find_swaps(X[rows], doubtable[rows], data.y[rows], w, margins)
+    if swaps is None:
+        return scores
+    used = mass > 0
+    level, slopes = swaps.plane(X[used], doubtable[used], data.y[used], mass[used])
+    gap = scores.gap(
+        np.r_[level + (scores.origin - margins.centre) @ slopes, slopes], mended, data.frequencies
+    )
+    return replace(scores, bias=scores.bias + np.outer(gap, gap), note=SWAPPED)

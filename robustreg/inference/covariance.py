@@ -17,7 +17,6 @@ from robustreg.inference.clusters import Moments, clustered
 from robustreg.inference.series import long_run, steadied
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.levels import Levels
-from robustreg.numerics.linalg import row_blocks
 
 # The share of V + gap gap' in the default fit's error matrix. The posterior alone covers on
 # average, but too seldom where the signal lies along a poorly determined direction.
@@ -143,9 +142,7 @@ def error_matrix(fit: Fit, scores: Scores, data: ModelData, V: Array) -> Array:
     """The mean squared error of any linear fit, as an estimate of the plane of the `scores`."""
     if fit.classical or not V.size:
         return V
-    change = fit.at(scores.origin) - scores.estimate
-    moved = np.concatenate([(data.X[k] - scores.origin) @ change[1:] for k in row_blocks(data.X)])
-    gap = (data.frequencies * np.sqrt(scores.weights) * (change[0] + moved)) @ scores.design
+    gap = scores.gap(fit.at(scores.origin), data.X, data.frequencies)
     matrix = V + np.outer(gap, gap)
     if fit.unshrunk and scores.posterior is not None:
         matrix *= CAUTION

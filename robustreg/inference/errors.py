@@ -1,6 +1,6 @@
 """Standard errors and F tests of linear combinations, from a fit's error matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 
@@ -46,7 +46,8 @@ class Errors:
 
     @cached_property
     def kind(self) -> Covariance:
-        return of_kind(self.scores, self.data, self.fit, self.vcov)
+        kind = of_kind(self.scores, self.data, self.fit, self.vcov)
+        return replace(kind, note=f"{kind.note} {self.scores.note}".strip())
 
     @cached_property
     def tested(self) -> Fit:

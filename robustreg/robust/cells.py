@@ -126,7 +126,7 @@ def search(
     return found
 
 
-def _regular_inverse(covariance: Array, n: int) -> Array:
+def regular_inverse(covariance: Array, n: int) -> Array:
     """The precision, under a floor for exactly dependent columns and a ridge for scarce rows."""
     floored = covariance + np.diag(FLOOR * np.maximum(covariance.diagonal(), 1.0))
     unexplained = 1 / np.linalg.inv(floored).diagonal()
@@ -166,7 +166,7 @@ def estimate(U: Array, doubtable: Mask, frequencies: Array) -> tuple[Array, Arra
     else:
         (mean, covariance), cutoffs = _start(U, _ordinary(U, doubtable), share), CUTOFFS
     for cutoff in cutoffs + CUTOFFS[-1:] * (MOST_ROUNDS - len(CUTOFFS)) * bool(gaps.any()):
-        precision, shift, squares = _regular_inverse(covariance, n), np.zeros(q), np.zeros((q, q))
+        precision, shift, squares = regular_inverse(covariance, n), np.zeros(q), np.zeros((q, q))
         for rows in row_blocks(U):
             Z, w = np.where(gaps[rows], 0.0, U[rows] - mean), share[rows]
             found = search(Z, precision, _limits(U[rows], doubtable[rows], cutoff), w)
@@ -308,7 +308,7 @@ def _fit_blocks(
         joint = np.hstack([U[:, columns], u]), np.hstack([doubtable[:, columns], doubted])
         mean, covariance = estimate(*joint, frequencies)
         # A new row departs further than the rows that made the estimate.
-        precision = _regular_inverse(covariance[:-1, :-1], n) * (n / (n + len(columns)))
+        precision = regular_inverse(covariance[:-1, :-1], n) * (n / (n + len(columns)))
         blocks.append(Block(columns, mean[:-1], precision))
     return CellModel(margins, blocks)
 
@@ -321,7 +321,7 @@ def _without_needless_skews(margins: Margins, clean: Array, groups: list[Indices
             values, bent = clean[:, columns], margins.at(columns)
             likelihoods = []
             for trial in (replace(bent, skew=0 * bent.skew), bent):
-                precision = _regular_inverse(np.atleast_2d(np.cov(trial.scaled(values).T)), n)
+                precision = regular_inverse(np.atleast_2d(np.cov(trial.scaled(values).T)), n)
                 jacobian = np.log(trial.stretch(values)).sum() / n
                 likelihoods.append(np.linalg.slogdet(precision)[1] / 2 - jacobian)
             skew[columns] *= likelihoods[1] > likelihoods[0]

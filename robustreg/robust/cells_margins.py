@@ -123,13 +123,22 @@ class Margins:
             U[..., bent] = (np.log(held) + ratio / held - 1) / part.skew
         return U
 
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """The mean and SD in the data's units of a normal u, by three-point Gauss-Hermite rule."""
-        u = mean + np.sqrt(3 * variance) * np.array([[-1.0], [0.0], [1.0]])
+    def _linear_at(self, u: Array) -> Array:
+        """t at each u."""
+        if not self.skew.any():
+            return u
         size = np.abs(self.skew)
         held = (self.skew * u).clip(KNEES[0] * size, KNEES[1] * size)
         ratio = np.exp(held) * (1 + self.skew * u - held)
-        t = np.divide(ratio - 1, self.skew, out=u, where=size > 0)
+        return np.divide(ratio - 1, self.skew, out=u.copy(), where=size > 0)
+
+    def unscaled(self, U: Array) -> Array:
+        """The inverse of `scaled`."""
+        return self.centre + self.spread * self._linear_at(U)
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """The mean and SD in the data's units of a normal u, by three-point Gauss-Hermite rule."""
+        t = self._linear_at(mean + np.sqrt(3 * variance) * np.array([[-1.0], [0.0], [1.0]]))
         rule = np.array([1, 4, 1]) / 6
         first = rule @ t
         return self.centre + self.spread * first, self.spread * np.sqrt(rule @ (t - first) ** 2)

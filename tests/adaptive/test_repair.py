@@ -283,3 +283,34 @@ def test_rows_that_are_bad_as_a_whole_set_off_no_search(monkeypatch, n, p):
         draw.X[: n // 10] += rng.normal(0, 2.5, (n // 10, p))
         draw.y[: n // 10] += rng.choice([-20, 20], n // 10)
         assert_array_equal(fit(draw.X, draw.y).coef_, fit(draw.X, draw.y, cells=False).coef_)
+
+
+def slope_table(draw, **options):
+    result = rr.fit("y ~ .", pd.DataFrame(draw.X).add_prefix("x").assign(y=draw.y), **options)
+    return result, result.table()[1:]
+
+
+@pytest.mark.parametrize("damage", ["shuffled", "swapped"])
+def test_intervals_allow_for_wrong_cells_that_look_ordinary(damage):
+    covered = []
+    for seed in range(15):
+        draw = spoilt(seed, n=1000, p=8, damage=damage)
+        table = slope_table(draw)[1]
+        covered += list((table.lower < draw.coef) & (draw.coef < table.upper))
+    assert np.mean(covered) > 0.88
+
+
+def test_the_summary_tells_of_that_allowance_and_the_order_of_rows_does_not_change_it():
+    draw = spoilt(n=14_000, p=8, damage="shuffled")
+    result, table = slope_table(draw)
+    assert "ordinary-looking" in str(result.summary())
+    assert "ordinary-looking" not in str(slope_table(draw, cells=False)[0].summary())
+    draw.X, draw.y = 5 + 10 * draw.X[::-1], draw.y[::-1]
+    assert_allclose(10 * slope_table(draw)[1].se, table.se, rtol=1e-4)
+
+
+@pytest.mark.parametrize("columns", ["normal", "skewed", "heavy"])
+def test_without_errors_the_standard_errors_hardly_change(columns):
+    draws = [spoilt(seed, columns=columns, contamination=0) for seed in range(10)]
+    ratios = [slope_table(d)[1].se / slope_table(d, cells=False)[1].se for d in draws]
+    assert np.mean(ratios) < 1.02

@@ -11,7 +11,9 @@ from statsmodels.stats.anova import anova_lm
 
 import robustreg as rr
 from benchmarks.inference_designs import CASES, one_strong_slope, two_factors
+from robustreg.inference import series
 from robustreg.inference.clusters import clustered
+from robustreg.simulation.designs.dependent import draw_serial
 
 
 def frames(draw, share, count):
@@ -241,3 +243,47 @@ def test_the_bootstrap_of_a_series_draws_blocks():
 def test_studies_allow_for_the_sampling(design):
     study = rr.simulate(design, ["adaptive", "ols"], 100, measures=["coverage"])
     assert study.table.coverage.between(0.9, 0.99).all()
+
+
+def test_flagged_rows_do_not_hide_the_correlation_of_a_series():
+    ratios = []
+    for seed in range(20):
+        draw = draw_serial(np.random.default_rng(seed), n=600, rho=0.9)
+        data = pd.DataFrame({"x": draw.X[:, 0], "y": draw.y, "t": draw.time})
+        spoilt = data.assign(y=data.y + 15 * (data.t % 8 == 0))
+        clean, found = (rr.fit("y ~ x", d, time="t", vcov="HAC").bse["x"] for d in (data, spoilt))
+        ratios.append(found / clean)
+    assert 0.93 < np.mean(ratios) < 1.1
+
+
+def test_a_short_persistent_series_covers():
+    covered = []
+    for seed in range(150):
+        draw = draw_serial(np.random.default_rng([1, seed]), n=60, rho=0.9, contamination=0.1)
+        result = rr.fit("y ~ x", {"x": draw.X[:, 0], "y": draw.y}, time=draw.time)
+        lower, upper = result.conf_int().loc["x"]
+        covered.append(lower < 1 < upper)
+    assert np.mean(covered) >= 0.92 and "modelled" in result.vcov
+
+
+def test_the_model_of_a_series_matches_dense_algebra(monkeypatch):
+    """Two runs of 15 rows, under one choice of correlation and noise."""
+    for name, value in {"CORRELATIONS": 0.6, "NOISE_SHARES": 0.3, "NOISE_PRIOR": 1.0}.items():
+        monkeypatch.setattr(series, name, np.array([value]))
+    rng, t = np.random.default_rng(0), np.arange(15)
+    D, e = rng.normal(size=(30, 3)), rng.normal(size=30)
+    R = 0.7 * np.kron(np.eye(2), 0.6 ** np.abs(t - t[:, None])) + 0.3 * np.eye(30)
+    Z = np.linalg.solve(np.linalg.cholesky(R), np.c_[D, e])
+    variance = np.linalg.lstsq(Z[:, :3], Z[:, 3])[1][0] / 27
+    matrix, df = series._autoregressive(D, e, np.arange(1, 30) != 15)
+    assert_allclose(matrix, variance * D.T @ R @ D, rtol=1e-8)
+    assert df == pytest.approx(27)
+
+
+def test_the_interval_of_a_level_of_two_holds_what_each_row_says():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": 1.0 * (np.arange(80) < 2), "y": rng.normal(size=80)})
+    data.loc[:1, "y"] = [0.0, 3.2]
+    result = rr.fit("y ~ x", data)
+    lower, upper = result.conf_int().loc["x"]
+    assert result.weights[:2].min() > 0.9 and lower < -1 and upper > 4.2

@@ -8,6 +8,7 @@ from scipy import stats
 from robustreg.robust.cells import estimate, fit_cell_model, related_blocks, search
 from robustreg.robust.cells_glance import deserves_a_look
 from robustreg.robust.cells_margins import Margins
+from robustreg.robust.cells_swaps import find_swaps
 
 
 def autoregressive(q, rho=0.8):
@@ -119,3 +120,17 @@ def test_normal_data_seldom_get_a_closer_look_and_spoilt_data_always(shape):
         X.flat[::19] += 15
         spoilt.append(deserves_a_look(X, y, ones))
     assert sum(clean) <= 2 and all(spoilt)
+
+
+def test_the_plane_on_expected_values_undoes_swapped_cells():
+    rng, n = np.random.default_rng(0), 20_000
+    clean = rng.normal(size=(n, 1)) + 0.5 * rng.normal(size=(n, 4))
+    slopes, w, doubtable = np.array([2.0, -1, 0, 1]), np.ones(n), np.ones((n, 4), dtype=bool)
+    y = clean @ slopes + rng.normal(size=n)
+    X = np.where(rng.random((n, 4)) < 0.04, rng.permuted(clean, axis=0), clean)
+    swaps = find_swaps(X, doubtable, y, w, Margins.of(X))
+    assert 0.03 < swaps.rate < 0.055
+    assert np.abs(np.linalg.lstsq(X, y)[0] - slopes).max() > 0.3
+    assert np.abs(swaps.plane(X, doubtable, y, w)[1] - slopes).max() < 0.08
+    # The same table is no fault if the response follows it as recorded.
+    assert find_swaps(X, doubtable, X @ slopes + rng.normal(size=n), w, Margins.of(X)) is None
