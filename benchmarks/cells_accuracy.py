@@ -88,6 +88,24 @@ def coverage(repeats=10):
     return pd.DataFrame(rows)
 
 
+def uncorrelated(repeats=100, share=0.05):
+    """Here the mean response, given the recorded values, is exactly a flatter plane."""
+    rows = []
+    for n in (200, 1000):
+        covered = []
+        for repeat in range(repeats):
+            draw = draw_cellwise(
+                np.random.default_rng([SEED, n, repeat]), n, 8, 0, share, "shuffled"
+            )
+            lower, upper = rr.fit("y ~ .", frame(draw.X, draw.y)).conf_int().to_numpy()[1:].T
+            slopes = np.outer([1, 1 - share], draw.coef)
+            covered.append(((lower <= slopes) & (slopes <= upper)).mean(axis=1))
+        true, flatter = np.mean(covered, axis=0)
+        rows.append({"n": n, "the true slopes": true, "those of the recorded values": flatter})
+    return pd.DataFrame(rows)
+
+
 if __name__ == "__main__":
     publish("cells-simulated", against_clean())
     publish("cells-coverage", coverage())
+    publish("cells-uncorrelated", uncorrelated())

@@ -9,10 +9,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 import robustreg as rr
 from benchmarks.harness import publish, verdict
-from benchmarks.inference_designs import CASES, GROUPS, Case, one_strong_slope, two_factors
+from benchmarks.inference_designs import (
+    CASES,
+    GROUPS,
+    Case,
+    level_of_two,
+    one_strong_slope,
+    two_factors,
+)
 
 SEED, DRAWS, PEER_DRAWS, BOOTSTRAPS = 2031, 1000, 100, 200
 SHARES = {"clean": 0.0, "10% outliers": 0.1}
@@ -109,6 +117,18 @@ def anova_sizes():
     return pd.DataFrame(rows)
 
 
+def mild_outlier_in_a_pair():
+    """The best test knows the errors' SD, and has only the difference of the two rows to go by."""
+    rows, frames = [], samples(level_of_two, "mild", 0.0, DRAWS // 2)
+    for shift in (0, 2, 3, 4, 5, 6):
+        fits = (rr.fit("y ~ x + z", d.assign(y=d.y + shift * (d.index == 0))) for d in frames)
+        limits, z = np.array([fit.conf_int().loc["x"] for fit in fits]), shift / np.sqrt(2)
+        row = {"shift, SDs": shift, "coverage": holds(limits, 1)}
+        row["median width"] = np.nanmedian(np.diff(limits))
+        rows.append(row | {"the best 5% test sees it": ndtr(z - 1.96) + ndtr(-z - 1.96)})
+    return pd.DataFrame(rows)
+
+
 def bootstraps():
     strong, rows = Case(one_strong_slope, "y ~ ."), []
     cases = {"60 x 12, one strong slope": strong} | {
@@ -129,4 +149,5 @@ def bootstraps():
 if __name__ == "__main__":
     publish("inference-intervals", intervals())
     publish("inference-anova", anova_sizes())
+    publish("inference-pair", mild_outlier_in_a_pair())
     publish("inference-bootstrap", bootstraps())

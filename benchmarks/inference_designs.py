@@ -108,6 +108,8 @@ CASES = {
     },
     "the same of 6 rows, t3 errors": Case(partial(short_panel, size=6, tails=3), "y ~ x + z | g"),
     "series of 200, correlation 0.7": Case(built_in(draw_serial), options=TIME),
+    "series of 200, correlation 0.9": Case(built_in(draw_serial, rho=0.9), options=TIME),
+    "series of 50, correlation 0.7": Case(built_in(draw_serial, n=50), options=TIME),
     "x = exp(1.3 N), errors x N": Case(growing_errors),
     "a level of two rows": Case(level_of_two),
     "20-30 collinear rows, bad leverage": Case(few_leverage_points, "y ~ x + z + u", least=0.9),

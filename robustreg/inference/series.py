@@ -133,7 +133,7 @@ def _autoregressive(D: Array, e: Array, follows: Mask) -> tuple[Array, float]:
     posterior = special.softmax(logs)
     sizes = np.array([np.linalg.slogdet(each + ridge[1:, 1:] / n)[1] / k for each in matrices])
     sizes -= posterior @ sizes
-    matrix = sum(w * each for w, each in zip(posterior / np.exp(sizes), matrices, strict=True))
+    matrix = np.tensordot(posterior / np.exp(sizes), matrices, 1)
     return matrix, 2 / float(posterior @ sizes**2 + 2 / (n - k))
 
 

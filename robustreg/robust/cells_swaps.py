@@ -87,7 +87,7 @@ def _improving(table: Array, doubtable: Mask, margins: Margins) -> Iterator[Swap
         cross, own = U.T @ shifts, (shifts * departures + chance * variances).sum(axis=0)
         rate = chance.sum() / (doubtable.sum(axis=1) @ (1 - chance.sum(axis=1)) + 1)
         correlation = (products - cross - cross.T + np.diag(own)) / n
-        yield (model := replace(model, correlation=correlation, rate=rate))
+        yield (model := replace(model, correlation=correlation, rate=float(rate)))
 
 
 class _Response:
@@ -111,8 +111,8 @@ class _Response:
         noise = np.linalg.norm(self.errors) / np.sqrt(len(self.D) - self.D.shape[1])
         if not (size := np.linalg.norm(added)) > NULL * noise > 0:
             return 0.0, 0.0
-        along = self.errors @ added / size
-        return along / size, along / noise
+        along = float(self.errors @ added / size)
+        return float(along / size), float(along / noise)
 
 
 def find_swaps(table: Array, doubtable: Mask, y: Array, w: Array, margins: Margins) -> Swaps | None:
