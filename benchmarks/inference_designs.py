@@ -73,6 +73,12 @@ def growing_errors(rng, share):
     return pd.DataFrame({"y": x + x * noise(rng, 150, share), "x": x, "z": rng.normal(size=150)})
 
 
+def uneven_series(rng, share):
+    """The errors' variance is 0.2 + 0.8 x^2, so a few episodes hold most of the noise."""
+    d = built_in(draw_serial, n=100)(rng, share)
+    return d.assign(y=d.x + (d.y - d.x) * np.sqrt(0.2 + 0.8 * d.x**2))
+
+
 def level_of_two(rng, share):
     """With outliers, one of the level's two rows is wild too."""
     x, z, e = 1.0 * (np.arange(80) < 2), rng.normal(size=80), noise(rng, 80, share)
@@ -110,6 +116,7 @@ CASES = {
     "series of 200, correlation 0.7": Case(built_in(draw_serial), options=TIME),
     "series of 200, correlation 0.9": Case(built_in(draw_serial, rho=0.9), options=TIME),
     "series of 50, correlation 0.7": Case(built_in(draw_serial, n=50), options=TIME),
+    "series of 100, noise grows with abs(x)": Case(uneven_series, options=TIME),
     "x = exp(1.3 N), errors x N": Case(growing_errors),
     "a level of two rows": Case(level_of_two),
     "20-30 collinear rows, bad leverage": Case(few_leverage_points, "y ~ x + z + u", least=0.9),

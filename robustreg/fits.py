@@ -152,7 +152,7 @@ class Scores:
     meat: Array = field(default_factory=_EMPTY)
     bias: Array | float = 0.0
     posterior: Array | None = None
-    choosing: Callable[[], Array] | None = None  # the part of `meat` owed to choosing the weights
+    widened: Callable[[Array], Array] | None = None  # adds what the weights cost to another meat
     reshrunk: Callable[[Array], Array] | None = None  # the shrunken fit's change, from that sum
     spreads: Array | float = 1.0  # the residuals' relative SDs, of mean square 1, if levels differ
     note: str = ""  # for the summary

@@ -20,6 +20,7 @@ from robustreg.robust.subsets import squared_lengths, whitener
 # Over these scores, a row in a level of two gains up to so many error variances. Its level's
 # interval then holds what either row says alone.
 SUSPICIOUS, WILD = (1.5, 2.2), 4.0
+LEAST_SLOPE = 0.3  # of the mean slope, in any direction
 SATURATED = (
     "The rows that fit the model are too few to determine its coefficients and the error variance, "
     "so coefficients and means have no honest intervals."
@@ -70,8 +71,21 @@ def _meat(basis: Array, variances: Array) -> Array:
     return covariance(basis, variances + 1e-300) * variances.sum()
 
 
-def _meat_of(solution: Solution, variances: Array) -> Array:
-    return _meat(solution.layout.D[:, :-1] @ solution.average.fit.root(), solution.w * variances)
+def _widened(solution: Solution, chosen: Array, V: Array) -> Array:
+    """A covariance from the residuals of dependent rows, with what the weights cost beyond it.
+
+    Such rows seldom prove a variance function, so soft weights stand in for it. The scores then
+    have less than their mean slope along the directions of the noisy rows.
+    """
+    basis, w = solution.layout.D[:, :-1] @ solution.average.fit.root(), solution.w
+    if solution.slope < 1:
+        slopes = (1 - 2 * solution.power * (1 - solution.soft)) / solution.slope
+        u = w * solution.weights
+        values, axes = np.linalg.eigh((basis.T * (u * slopes)) @ basis)
+        chance = sqrt(np.average((slopes - 1) ** 2, weights=u) * len(V) / solution.distinct)
+        inverse = axes / (values + chance).clip(LEAST_SLOPE, 1) @ axes.T
+        V = inverse @ V @ inverse
+    return V + _meat(basis, w * chosen)
 
 
 def _doubt(solution: Solution) -> Array:
@@ -215,6 +229,6 @@ def scores_of(solution: Solution, source: Indices, used: Mask) -> Scores:
         meat=unit**2 * meat,
         bias=moves.T @ moves,
         posterior=average.posterior(),
-        choosing=partial(_meat_of, solution, unit**2 * chosen),
+        widened=partial(_widened, solution, unit**2 * chosen),
         reshrunk=_Reshrunk(solution),
     )  # fmt: skip

@@ -93,7 +93,7 @@ def of_kind(scores: Scores, data: ModelData, fit: Fit, kind: str | None) -> Cova
             kind, (scores.design.T * (w * variances)) @ scores.design, scores.df, variances
         )
     # The residuals do not show what choosing the weights costs. Textbook formulas leave it out.
-    choosing = scores.choosing() if kind is None and scores.choosing else 0.0
+    widened = scores.widened if kind is None and scores.widened else np.asarray
     if kind == "HAC" or data.groups is None:
         found = long_run(scores, data, None if fit.classical else _leverages(scores, levels))
         if kind is None and not fit.classical:
@@ -102,14 +102,14 @@ def of_kind(scores: Scores, data: ModelData, fit: Fit, kind: str | None) -> Cova
         name = f"HAC (Newey-West, prewhitened, {found.lags} lag{'s' * (found.lags != 1)}{model})"
         note = TRENDING * (found.persistence > 0.9)
         df = min(found.df, scores.df)
-        return Covariance(name, found.matrix + choosing, df, hotelling=True, note=note)
+        return Covariance(name, widened(found.matrix), df, hotelling=True, note=note)
     used, matrix, moments = clustered(
         scores, data, levels, kind, data.weights if fit.classical else None
     )
     count = int(data.groups.max()) + 1
     note = FEW.format(count) * (count < FEW_CLUSTERS)
     name = f"clustered ({used}), {count:,} clusters"
-    return Covariance(name, matrix + choosing, count - 1.0, None, moments, kind != "CR1", note)
+    return Covariance(name, widened(matrix), count - 1.0, None, moments, kind != "CR1", note)
 
 
 class Root:
