@@ -19,6 +19,7 @@ from robustreg.fits import Fit, Fitter
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.scaling import Units, standardize
 from robustreg.numerics.weighted import scale_about_median
+from robustreg.solvers import starts
 from robustreg.solvers.kernels import KernelSpace
 from robustreg.solvers.losses import Grid, Loss, Path, reined
 from robustreg.solvers.peaks import peak_scale
@@ -207,6 +208,8 @@ class _Plan:
         table = None
         if max([*map(len, choices.values()), *map(len, grid.values())]) > 1:
             costly = crowding > 10 and w.sum() > 200 and not loss.exact_leave_one_out
+            if self.cv is None and loss.at_once:
+                costly &= not starts.pays(X.shape[1], len(y) * (1 - 1 / tuning.FOLDS))
             tune = partial(self._tune, replace(data, y=y), choices)
             params, table = self._stepwise(tune, grid) if costly else tune(grid)
             choices = {name: [params[name]] for name in choices}

@@ -28,6 +28,7 @@ class Path:
     history: Array | None = None  # of the objective, for the last setting
     scale: float | None = None  # of the residuals, where the loss is relative to it
     half_width: "Path | None" = None  # half the gap between a twin model's last bounds
+    residuals: Array | None = None  # of near-solutions, whose own miss the kinks
 
 
 def settings(grid: Grid) -> Grid:
@@ -74,21 +75,29 @@ def reined(y: Array, w: Array) -> Array:
 
 
 def minimise(
-    M: Array, dense: bool, y: Array, w: Array, table: Array, tol: float = TOL, free: bool = True
-) -> Path:
-    """Solve every problem of the table for the response y."""
-    centre, spread = locate(y, table[0, newton.CAP_HI] < np.inf)
+    M: Array, dense: bool, y: Array, w: Array, table: Array, tol: float = TOL, free: bool = True,
+    rough: bool = False, start: starts.Alternating | None = None,
+) -> Path:  # fmt: skip
+    """Solve every problem of the table for the response y.
+
+    If `rough`, near-solutions will do. A `start` saves preparing one for the same M and w again.
+    """
+    capped = table[0, newton.CAP_HI] < np.inf
+    centre, spread = locate(y, capped)
     if not free:  # y cannot be centred, so its rounding error grows with its distance from 0
         centre, spread = 0.0, max(spread, 1e-4 * abs(centre))
     targets, first = (y - centre)[None], newton.COLD
     if pooling.pays(M, table):
         answers, history = pooling.solve(M, dense, free, targets, w, table, spread, tol)
     else:
-        if starts.pays(M, dense, table[0]) and (
-            found := starts.warm_start(M, free, targets[0], w, table[0], spread)
-        ):
-            table = table.copy()
-            first, table[0, newton.SIGMA] = found
+        wanted = capped and (rough or table[0, newton.CURVATURE] == np.inf)
+        if wanted and (start := start or starts.prepared(M, dense, free, w)):
+            if rough:
+                near = start.solve(targets[0], table, spread, rough)
+                return Path(near.coef, near.intercept + centre, residuals=near.residuals)
+            near, table = start.solve(targets[0], table[:1], spread, rough), table.copy()
+            first = np.r_[near.coef[0], near.intercept, near.multipliers[0], near.shares[0]]
+            table[0, newton.SIGMA] = near.sigma[0]
         answers, history = newton.solve(M, dense, free, targets, w, table, spread, tol, first)
     steps, converged = map(sum, answers.T[-2:].tolist())
     rounds = history if len(history) else None
@@ -103,11 +112,12 @@ class Loss:
     level: float = 0.5  # the quantile of y that it estimates, which decides how to score a fit
     rough: bool = False  # whether it may err by a small share of the noise, if it knows that
     exact_leave_one_out: ClassVar[bool] = False
+    at_once: ClassVar[bool] = False  # whether a rough search on many features solves a grid at once
     resistant: ClassVar[bool] = False  # whether the pull of an outlier in y is bounded
     table: Array
 
     def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
-        return minimise(space.M, space.dense, y, w, self.table, tol)
+        return minimise(space.M, space.dense, y, w, self.table, tol, rough=self.rough)
 
     def leave_one_out(self, space: Space, y: Array, w: Array) -> Array:
         """Each setting's residuals for each row, when that row is left out of the fit."""
@@ -128,7 +138,7 @@ class LeastSquares(Loss):
 class Tube(Loss):
     """C (|r| - epsilon)+."""
 
-    resistant = True
+    resistant = at_once = True
 
     def __init__(self, grid: Grid) -> None:
         each = settings(grid)
@@ -138,7 +148,7 @@ class Tube(Loss):
 class Pinball(Loss):
     """C q (r - (1-q) epsilon)+ + C (1-q) (-r - q epsilon)+, for the quantile q."""
 
-    resistant = True
+    resistant = at_once = True
 
     def __init__(self, grid: Grid, quantile: float) -> None:
         each, below = settings(grid), 1 - quantile

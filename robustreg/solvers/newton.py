@@ -447,7 +447,8 @@ def solve(
 ) -> tuple[Array, Array]:  # fmt: skip
     """Solve each problem in turn, starting from the answer before.
 
-    `first` holds x, the intercept and the multipliers to begin with, or is `COLD`.
+    `first` holds x, the intercept, the multipliers and the shares of their caps to begin with, or
+    is `COLD`.
 
     Weights must be positive. `free` adds an unpenalised intercept. The optimality conditions are
     met to `tol * scale` in the units of the targets. Returns one row per problem, holding x, then
@@ -475,7 +476,7 @@ def solve(
         for j in range(k):
             x[j] = first[j]
         for i in range(n):
-            U[i] = first[k + 1 + i]
+            U[i], share[i] = first[k + 1 + i], first[k + 1 + n + i]
         b = float(first[k])
         _add_product(M, first[:k], F)
     for j in range(k):
@@ -494,7 +495,9 @@ def solve(
             continue
         t, bend = targets[int(problem[TARGET])], problem[BEND]
         sigma = start = problem[SIGMA] or 30 * max(problem[CAP_LO], problem[CAP_HI]) / scale
-        share.fill(1.0)
+        cold = p > 0 or not len(first)
+        if cold:
+            share.fill(1.0)
         steps, converged, rounds = 0, False, 0
         while rounds < MAX_ROUNDS:
             converged = False
@@ -537,7 +540,7 @@ def solve(
             if beyond == 0 or not converged:
                 break
             converged = False
-            if rounds == 1:
+            if rounds == 1 and cold:
                 sigma = 30 * start
         for j in range(k):
             answer[j] = x[j]

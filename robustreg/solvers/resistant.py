@@ -5,7 +5,7 @@ import numpy as np
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.weighted import MAD_TO_SD, bisquare, quantile, scale_about_median
 from robustreg.robust.studentized import studentize_residuals
-from robustreg.solvers import conjugate, newton
+from robustreg.solvers import conjugate, newton, starts
 from robustreg.solvers.losses import TOL, Grid, Loss, Path, minimise, problems, settings
 from robustreg.solvers.spaces import Space
 
@@ -15,18 +15,22 @@ _MANY_ROWS = 800  # of a kernel matrix, from which a ridge fit tries conjugate g
 _KNEE = 0.2  # scales over which a search rounds the bounded loss's kink, which saves most steps
 
 
-def pilot(space: Space, y: Array, w: Array) -> tuple[Array, float, float]:
+def pilot(
+    space: Space, y: Array, w: Array, rough: bool, start: starts.Alternating | None = None
+) -> tuple[Array, float, float]:
     """Residuals of a median regression, the count of rows that it passes through, and y's scale.
 
     There is up to one such row per coefficient. Where they could be most of the rows, the penalty
     is raised until they are not.
     """
     unit, total = space.y_scale or scale_about_median(y, w) or 1.0, w.sum()
-    forced = len(space.M) + 1
+    forced, start = len(space.M) + 1, start or starts.prepared(space.M, space.dense, True, w)
     roomy = space.linear and 2 * forced <= total
     for C in (100.0,) if roomy else 10.0 ** np.arange(0 if space.linear else 1, -8, -1):
-        fit = minimise(space.M, space.dense, y, w, problems((C * unit, C * unit)))
-        residuals = y - fit.coef[0] @ space.M - fit.intercept
+        table = problems((C * unit, C * unit))
+        fit = minimise(space.M, space.dense, y, w, table, rough=rough, start=start)
+        own = y - fit.coef[0] @ space.M - fit.intercept
+        residuals = own if fit.residuals is None else fit.residuals[0]
         zeros = min(w @ (np.abs(residuals) < _TINY * unit), forced)
         if 2 * zeros <= total:
             break
@@ -39,7 +43,7 @@ def resistant_weights(space: Space, y: Array, w: Array) -> tuple[Array, Array]:
     The scale is that of the outlier rule for the pilot's residuals. It stays while weighted ridge
     fits refine them, with the ratio of the noise variance to that of y as their penalty.
     """
-    residuals, zeros, unit = pilot(space, y, w)
+    residuals, zeros, unit = pilot(space, y, w, rough=True)
     test = studentize_residuals(residuals, y, w, zeros, _TINY * unit, level=_LEVEL)[0]
     scale = max(test.scale, test.floor)
     weights = bisquare(residuals / scale)
@@ -87,7 +91,7 @@ class Bounded(Loss):
     With `relative`, s is the MAD of the pilot's residuals without its zeros; otherwise it is 1.
     """
 
-    resistant = True
+    resistant = at_once = True
 
     def __init__(self, grid: Grid, tau: float, free: bool, relative: bool) -> None:
         each = settings(grid)
@@ -97,8 +101,9 @@ class Bounded(Loss):
 
     def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
         table, scale, M = self.table, 1.0, space.M
+        start = starts.prepared(M, space.dense, True, w) if self.free else None
         if self.relative:
-            (residuals, zeros, unit), table = pilot(space, y, w), table.copy()
+            (residuals, zeros, unit), table = pilot(space, y, w, self.rough, start), table.copy()
             scale = MAD_TO_SD * quantile(np.abs(residuals), w, (1 + zeros / w.sum()) / 2)
             scale = max(scale, 1e-4 * unit)  # a steeper loss would outrun the solver's precision
             table[:, [newton.CAP_LO, newton.CAP_HI, newton.BEND]] /= scale
@@ -107,7 +112,7 @@ class Bounded(Loss):
                 table[:, newton.CURVATURE] = table[:, newton.CAP_HI] / (_KNEE * scale)
         if not self.free:  # a penalised intercept is one more feature
             M = M + 1 if space.dense else np.concatenate([M, np.ones((1, len(y)))])
-        path = minimise(M, space.dense, y, w, table, tol, self.free)
+        path = minimise(M, space.dense, y, w, table, tol, self.free, self.rough, start)
         if not self.free:
             path.intercept = path.coef.sum(axis=1) if space.dense else path.coef[:, -1]
             path.coef = path.coef[:, : len(space.M)]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import robustreg as rr
 from robustreg.solvers import starts
 from robustreg.solvers.losses import minimise, problems
 from robustreg.solvers.newton import ATTAINABLE
@@ -38,3 +39,32 @@ def test_a_bounded_loss_descends_to_the_same_point(monkeypatch):
     warm = minimise(*arguments)
     assert warm.converged and np.all(np.diff(warm.history) <= 1e-8 * warm.history[0])
     assert warm.coef == pytest.approx(cold.coef, abs=1e-6)
+
+
+@pytest.mark.parametrize("free", [True, False])
+@pytest.mark.parametrize("units", [1.0, 1e3, 1e-6])
+def test_near_solutions_of_a_whole_grid_are_within_a_tenth_of_the_noise(units, free, monkeypatch):
+    rng = np.random.default_rng(2)
+    M, w = rng.normal(size=(100, 400)) + rng.normal(size=400), rng.uniform(0.5, 2, 400)
+    y = M.mean(axis=0) * 10 + rng.normal(size=400) + 15 * (rng.random(400) < 0.1)
+    M[:3] *= units  # single precision alone would lose the smaller columns
+    C, tube = np.array([0.01, 0.1, 10, 0.1]), np.array([0, 0, 0, 0.5])
+    arguments = M, False, y, w, problems((C, 2 * C), (tube, tube)), 1e-9, free
+    exact = minimise(*arguments, rough=True)
+    monkeypatch.setattr(starts, "_MANY_FEATURES", 100)
+    near = minimise(*arguments, rough=True)
+    gaps = (near.coef - exact.coef) @ M + (near.intercept - exact.intercept)[:, None]
+    assert near.residuals is not None and np.sqrt((gaps**2).mean(axis=1)).max() < 0.1
+
+
+@pytest.mark.parametrize("model", [rr.SVR, rr.EQSVR])
+def test_a_search_on_near_solutions_has_the_scores_of_the_exact_one(model, monkeypatch):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(300, 60))
+    y = X.mean(axis=1) * 20 + rng.standard_t(2, 300)
+    exact = model().fit(X, y)
+    monkeypatch.setattr(starts, "_MANY_FEATURES", 60)
+    near = model().fit(X, y)
+    assert near.best_params_ == exact.best_params_
+    assert near.cv_results_["score"] == pytest.approx(exact.cv_results_["score"], rel=0.02)
+    assert near.predict(X) == pytest.approx(exact.predict(X), abs=1e-4)
