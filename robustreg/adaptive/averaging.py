@@ -85,6 +85,17 @@ def _components(Z: Array, most: int) -> tuple[Array, Array, Array]:
     return U[:, :rank], s[:rank], Vt[:rank].T
 
 
+def _steadiness(Z: Array) -> Array:
+    """The length to give each unit column: 1, or less if a few rows hold most of it.
+
+    Among many columns, such spiky ones can patch any single error, and their next spike may be far
+    higher. They are measured by the height of their spikes, not by their SD.
+    """
+    squares = Z * Z
+    kurtosis = len(Z) * np.einsum("ij,ij->j", squares, squares)
+    return np.sqrt(c.SPIKY / np.maximum(kurtosis, c.SPIKY))
+
+
 class LeastSquares:
     """The last column of A on the `free` columns, and on the principal components of the `rest`.
 
@@ -107,7 +118,11 @@ class LeastSquares:
         Z, y = Z - U @ overlap, y - U @ y_overlap
         left = np.sqrt(np.einsum("ij,ij->j", Z, Z))
         self.unit = (left > NULL * (norms[rest] + 1e-3)) / np.maximum(left, 1e-13)
-        U, self.lengths, self.axes = _components(Z * self.unit, len(A) - U.shape[1])
+        Z *= self.unit
+        if len(A) < A.shape[1]:
+            lengths = _steadiness(Z)
+            Z, self.unit = Z * lengths, self.unit * lengths
+        U, self.lengths, self.axes = _components(Z, len(A) - U.shape[1])
         self.z = y @ U
         residuals = y - U @ self.z
         self.rss, self.total = float(residuals @ residuals), float(y @ y)

@@ -65,7 +65,13 @@ def _sweep(
 
 @jit
 def _sample(
-    columns: Array, products: Array, n: float, most: int, sweeps: int, least_slab: float
+    columns: Array,
+    products: Array,
+    norms: Array,
+    n: float,
+    most: int,
+    sweeps: int,
+    least_slab: float,
 ) -> tuple[Array, Array, Array, float, float, float, float]:
     """The fields of `Sparse`, from at most `most` columns at a time. `columns` holds one a row.
 
@@ -84,20 +90,26 @@ def _sample(
     mean, inclusion, subsets = np.zeros(p), np.zeros(p), np.zeros((_STORED, p))
     ridge, state, k, rss, burn = 1 / max(least_slab, n / 4), 1, 0, 1.0, sweeps // 4
     count = squares = evidence = variance = used = log_det = 0.0
+    usual = np.dot(norms, norms) / p
     for sweep in range(sweeps):
         renew, entropy = sweep % _RENEWAL == 0, 0.0
         if renew:
             ridge = min(max(count / squares if count else ridge, 1e-9), 1 / least_slab)
             k, rss, log_det, count, squares = 0, 1.0, 0.0, 0.0, 0.0
             for j in range(p):
-                diagonal[j], response[j] = 1 + ridge, products[j]
+                diagonal[j], response[j] = norms[j] + ridge, products[j]
         for turn in range(-p if renew else 0, p):  # the negative turns put the subset back
             j = turn + p if turn < 0 else turn
             pivot = diagonal[j]
             other = max(rss - response[j] ** 2 / pivot, 1e-12)
             growth = pivot / ridge if pivot > 0 else -pivot * ridge  # of the determinant
             if turn >= 0:
-                prior = (k + 1) / (p - k) * (k < most) if pivot > 0 else (p - k + 1) / k
+                favour = norms[j] ** 2 / usual
+                prior = (
+                    (k + 1) / (p - k) * (k < most) * favour
+                    if pivot > 0
+                    else (p - k + 1) / k / favour
+                )
                 odds = prior * np.exp(min(n / 2 * np.log(rss / other), 600.0)) / np.sqrt(growth)
                 state = state * 48271 % _MODULUS
                 enters = odds / (1 + odds) if pivot > 0 else 1 / (1 + odds)
@@ -118,6 +130,7 @@ def _sample(
         if sweep >= burn:
             for i in range(k):
                 mean[active[i]] += response[active[i]]
+                evidence += np.log(norms[active[i]] ** 2 / usual)
                 used += 1 + ridge * diagonal[active[i]]
             for j in range(p):
                 subsets[(sweep - burn) * _STORED // (sweeps - burn), j] = inside[j]
@@ -171,9 +184,10 @@ def sparse_posterior(columns: Array, response: Array, n: float, sweeps: int) -> 
     """
     products, p = columns @ response, len(columns)
     order = np.argsort(-np.abs(products).round(9), kind="stable")
-    order = order[np.einsum("ij,ij->i", columns, columns)[order] > 0.5]
+    norms = np.einsum("ij,ij->i", columns, columns)
+    order = order[norms[order] > 1e-6]
     most = int(max(min(len(order), n / 2, c.MOST_ACTIVE), 1))
-    arguments = np.ascontiguousarray(columns[order]), products[order], float(n), most
+    arguments = np.ascontiguousarray(columns[order]), products[order], norms[order], float(n), most
     drawn = _sample(*arguments, sweeps, c.LEAST_SLAB)
     mean, inclusion, subsets = np.zeros(p), np.zeros(p), np.zeros((_STORED, p))
     mean[order], inclusion[order], subsets[:, order] = drawn[:3]

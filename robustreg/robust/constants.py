@@ -50,6 +50,7 @@ MOVED = (1.5, 3.0)  # Hausman's z from which precision weights fade, and at whic
 # The average over priors
 POWERS = (-3.0, -1.5, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 3.0)  # 0 is Zellner's prior, and 1 is ridge
 ODDS = (0.45, 0.3, 0.05, 0.05)  # of the powers; leading components; any one; few columns
+SPIKY = 5.0  # a kurtosis that few normal samples reach; beyond it, a column rests on a few rows
 LEAST_SLAB = 4.0  # a slope that counts as non-zero has at least this mean squared t
 MOST_ACTIVE = 100  # columns at a time under the sparse prior; denser fits are the others' job
 SWEEPS = (32, 300, 2000)  # of the sampler: least and most for a fit, and for inclusion
