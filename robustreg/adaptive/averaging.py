@@ -61,28 +61,31 @@ def _compress(D: Array, u: Array) -> Array:
     products = cross_products(D, u)
     absent = float(products[0, 0] == 0)  # the intercept's column, of a plane through the origin
     products[0, 0] += absent
-    R, failed = lapack.dpotrf(products)
+    R, failed = lapack.dpotrf(products.T)
     if failed or (R.diagonal() ** 2 < CANCELLED * products.diagonal()).any():
         return triangle(D, u)
     R[0, 0] -= absent
     return R
 
 
-def _components(Z: Array, most: int) -> tuple[Array, Array, Array]:
-    """The SVD of Z, whose rank is at most `most`, without its null directions.
+def _components(Z: Array, y: Array, most: int) -> tuple[Array, Array, Array, Array]:
+    """The lengths and axes of Z's components, at most `most`; y's coordinates, and its residuals.
 
     Where the smaller cross-product matrix is well conditioned, its eigenvectors are faster.
     """
     if (rank := min(most, Z.shape[1])) > 10:
-        A = Z if len(Z) >= Z.shape[1] else Z.T
-        values, vectors = lapack.dsyevd(A.T @ A)[:2]
+        tall = len(Z) >= Z.shape[1]
+        values, vectors = lapack.dsyevd((Z.T @ Z if tall else Z @ Z.T).T, overwrite_a=1)[:2]
         values, vectors = values[: -rank - 1 : -1], vectors[:, : -rank - 1 : -1]
         if values[-1] > CANCELLED * values[0]:
             s = np.sqrt(values)
-            return (A @ vectors / s, s, vectors) if A is Z else (vectors, s, A @ vectors / s)
+            axes = np.ascontiguousarray(vectors) if tall else Z.T @ (vectors / s)
+            z = y @ Z @ axes / s
+            return s, axes, z, y - Z @ (axes @ (z / s))
     U, s, Vt = svd(Z)
-    rank = int(np.count_nonzero(s > NULL * s[:1]))
-    return U[:, :rank], s[:rank], Vt[:rank].T
+    seen = s > NULL * s[:1]
+    z = y @ U * seen
+    return s[seen], Vt[seen].T, z[seen], y - U @ z
 
 
 def _steadiness(Z: Array) -> Array:
@@ -122,9 +125,7 @@ class LeastSquares:
         if len(A) < A.shape[1]:
             lengths = _steadiness(Z)
             Z, self.unit = Z * lengths, self.unit * lengths
-        U, self.lengths, self.axes = _components(Z, len(A) - U.shape[1])
-        self.z = y @ U
-        residuals = y - U @ self.z
+        self.lengths, self.axes, self.z, residuals = _components(Z, y, len(A) - U.shape[1])
         self.rss, self.total = float(residuals @ residuals), float(y @ y)
         self.slopes = self.axes @ (self.z / self.lengths)
         self.rank = self.free_root.shape[1] + len(self.z)
@@ -164,6 +165,7 @@ class ModelAverage:
         inflation: float = 1.0,
         shrink: bool = True,
         rounding: float = 0.0,
+        rough: bool = False,
     ) -> None:
         A, columns, mass = _compress(D, u), np.arange(D.shape[1] - 1), float(u.sum())
         self.fit = fit = LeastSquares(A, columns[:n_free], columns[n_free:], mass)
@@ -183,7 +185,7 @@ class ModelAverage:
         # axes and `_beyond` across them, mixed with the sparse prior's by its `_share`.
         self._along, self._beyond, self._share = fit.lengths**-2, 0.0, 0.0
         if shrink and fit.z.any() and not self.exact:
-            self._shrink()
+            self._shrink(rough)
 
     def sparse(self, sweeps: int) -> Sparse:
         """The posterior of the scaled slopes under the spike-and-slab prior alone."""
@@ -191,7 +193,7 @@ class ModelAverage:
         response = fit.z / sqrt(self._rss + fit.z @ fit.z)
         return sparse_posterior(fit.axes * fit.lengths, response, self._n, sweeps)
 
-    def _shrink(self) -> None:
+    def _shrink(self, rough: bool) -> None:
         fit, noise, rank = self.fit, self._along, len(self.fit.z)
         size = sqrt(self._rss + fit.z @ fit.z)
         z, rss = fit.z / size, self._rss / size**2
@@ -200,7 +202,11 @@ class ModelAverage:
         self._along = noise * (factors + spread * z * z / variance)
         self._beyond = noise[-1] * factors[-1] / max(1 - factors[-1], 0.01)
         if rank > 2 and self._n > 3:
-            self._sparse = sparse = self.sparse(min(c.SWEEPS[0] + 2 * rank, c.SWEEPS[1]))
+            sparse = self.sparse(c.SWEEPS[0])
+            promising = sparse.evidence > evidence - c.HOPELESS
+            if promising and not rough and 4 * rank > c.SWEEPS[0]:
+                sparse = self.sparse(min(c.SWEEPS[0] + 2 * rank, c.SWEEPS[1]))
+            self._sparse = sparse
             if self.df >= 2:  # columns that are exact combinations of others share out an effect
                 sparse.mean = fit.axes @ (sparse.mean @ fit.axes)
             rival = sparse.evidence + log(c.ODDS[-1])

@@ -101,7 +101,7 @@ def _stratum(
         width = max(MAD_TO_SD * select(np.abs(z - centre * unit), u, 0.5), 1.0)
         clumped = _explain(z, unit, u, costs, size, (centre, width), prior)
         cost, members = clumped[0], clumped[2][_CLUMP]
-        apart = abs(centre) > c.TIGHT * width and members >= 3
+        apart = abs(centre) > c.TIGHT * width and members >= c.GROUP
         if credit and apart:
             cost -= min(credit, 1.5 * members)
         else:  # the centre is as unlikely as a stray that far off, to within the width

@@ -36,9 +36,9 @@ class Layout:
     def __init__(self, data: ModelData, rows: Indices, w: Array) -> None:
         """From these `rows` of the data, with the frequencies `w`."""
         X, y, roles, intercept = data.X, data.y[rows], data.roles, data.intercept
-        D = np.ones((len(rows), X.shape[1] + 2))
+        D = np.empty((len(rows), X.shape[1] + 2))
         for block in row_blocks(D):
-            D[block, 1:-1], D[block, -1] = X[rows[block]], y[block]
+            D[block, 0], D[block, 1:-1], D[block, -1] = 1.0, X.take(rows[block], axis=0), y[block]
         D, centre, spread, continuous = robust_scaling(D, w, overwrite=True)
         tied = ~continuous[1:-1]
 
@@ -55,7 +55,7 @@ class Layout:
             tied & ~(roles.dummies | roles.products) if roles else tied
         ).tolist():
             self.miscoded |= without_codes(j + 1, X[rows, j])
-        real = D[~self.coded, -1], w[~self.coded]
+        real = D[:, -1][~self.coded], w[~self.coded]
         self.rounding = NULL + _ROUNDING * abs(centre[-1] / spread[-1])
         self.floor, self.tied = max(scale_floor(*real), self.rounding), tied_share(*real)
         if roles is None and tied.any():
@@ -104,10 +104,10 @@ class Layout:
 
     def points(self, columns: Mask, rows: Indices | slice = slice(None)) -> Array:
         """Some columns of D, centred at their medians, for distances between rows."""
-        points = self.D[rows].take(np.flatnonzero(columns), axis=1)
-        if not self.intercept:
-            points -= self._middle[columns]
-        return points
+        at = np.flatnonzero(columns)
+        adjacent = len(at) and at[-1] - at[0] < len(at)  # then they need no copy
+        points = self.D[rows][:, slice(at[0], at[-1] + 1) if adjacent else at]
+        return points if self.intercept else points - self._middle[columns]
 
     def arrange(self, X: Array) -> Array:
         """New rows as rows of D, with a response of 0."""

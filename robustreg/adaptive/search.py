@@ -1,7 +1,7 @@
 """The search for the rows that belong. Starts and suspects only propose; the criterion decides."""
 
 from dataclasses import dataclass, replace
-from math import ceil, log
+from math import log
 
 import numpy as np
 
@@ -85,8 +85,6 @@ def _propose_majorities(criterion: Criterion, points: Array, squared: Array, tal
     if n < c.AMPLE_ROWS * q:
         squares, stiff = points[None, :, -1] ** 2, criterion.penalty.copy()
         stiff[criterion.n_free : -1] += 0.1 * total
-        if not tall:
-            settled(least_rows(squares[0], w, 0.6), stiff)
         concentrate(D, w, squares, 0.6, stiff, True, 4 if tall else 1)
         settled(least_rows(squares[0], w, 0.6), stiff)
     best = criterion.best()
@@ -180,7 +178,6 @@ def _fit_function(
         errors, u = split.errors * ratios, _near(evened, split)
         if split.df < c.LEAST_DF / 2 or split.scale <= 3 * layout.rounding:
             return None  # it has closed in on a few rows
-    _propose_without_far(evened)
     return evened, function
 
 
@@ -210,27 +207,25 @@ def _propose_variances(
 
 
 def _judge_again(layout: Layout, criterion: Criterion) -> Split:
-    """The best split, after the whole average of priors has judged a close call on far rows.
+    """The best split, after the whole average of priors has judged a close call on a group.
 
-    Whether they fit at a plausible price depends on the prior, and ridge is only one.
+    Whether its rows fit at a plausible price depends on the prior, and ridge is only one.
     """
-    best = criterion.best()
-    if not criterion.far or np.count_nonzero(far := criterion.far[-1][0]) < 3:
-        return best
-    rivals: dict[int, Split] = {}  # the best that keep none, some and most of the far rows
-    for split in sorted(criterion.found.values(), key=lambda split: -split.cost):
-        if split.cost < best.cost + c.CLOSE:
-            rivals[ceil(2 * (split.kept @ far) / (criterion.w @ far) - 1e-9)] = split
-    if len(rivals) < 2:
-        return best
-    fewest = rivals[min(rivals)]
-    if np.median(np.abs(criterion.D[far] @ np.append(-fewest.theta, 1))) < c.MISSED * fewest.scale:
+
+    def disagree(one: Split, other: Split) -> bool:
+        return bool(one.kept @ other.grouped + other.kept @ one.grouped >= c.GROUP)
+
+    rivals = [best := criterion.best()]
+    for split in sorted(criterion.found.values(), key=lambda split: split.cost):
+        if split.cost < best.cost + c.CLOSE and all(disagree(split, each) for each in rivals):
+            rivals.append(split)
+    if len(rivals) == 1:
         return best
     D = layout.D * criterion.unit[:, None]
-    for split in rivals.values():
-        average = ModelAverage(D, layout.n_free, split.kept, split.kept.sum())
+    for split in rivals:
+        average = ModelAverage(D, layout.n_free, split.kept, split.kept.sum(), rough=True)
         split.cost += average.cost - split.marginal
-    criterion.found = {(split.kept > 0).tobytes(): split for split in rivals.values()}
+    criterion.found = {(split.kept > 0).tobytes(): split for split in rivals}
     return criterion.best()
 
 

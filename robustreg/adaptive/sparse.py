@@ -1,8 +1,9 @@
 """A spike-and-slab prior on the slopes, explored by a collapsed Gibbs sampler.
 
-A subset S of k unit columns has the prior k! (p - k)! / (p + 1)!. Its slopes are normal, with the
-errors' variance over `ridge`. With G the columns' cross-products and c those with a response of
-length 1 on n degrees of freedom, its likelihood over that of the empty set is
+A subset S of k columns has the prior k! (p - k)! / (p + 1)!, times each one's `favour`: the fourth
+power of its length, over their mean. Its slopes are normal, with the errors' variance over `ridge`.
+With G the columns' cross-products and c those with a response of length 1 on n degrees of freedom,
+its likelihood over that of the empty set is
 
     det(I + G_SS / ridge)^(-1/2) (1 - c_S' (G_SS + ridge I)^-1 c_S)^(-n/2).
 """
@@ -67,7 +68,8 @@ def _sweep(
 def _sample(
     columns: Array,
     products: Array,
-    norms: Array,
+    favour: Array,
+    known: tuple[Array, Array, Indices],
     n: float,
     most: int,
     sweeps: int,
@@ -75,22 +77,17 @@ def _sample(
 ) -> tuple[Array, Array, Array, float, float, float, float]:
     """The fields of `Sparse`, from at most `most` columns at a time. `columns` holds one a row.
 
+    `known` holds the diagonal of G, a store of its rows, and the number of the row in each slot.
     The log evidence is the mean log posterior plus the posterior's entropy. That lies between the
     sums of the indicators' conditional and marginal entropies, and is taken halfway.
     """
-    p = len(columns)
-    slots = min(p, _CACHED // p + 1)
-    gram, owners = np.empty((slots, p)), np.zeros(slots, np.intp)
-    if slots == p and p <= 4 * columns.shape[1]:  # one product is then cheaper than many
-        np.dot(columns, columns.T, gram)
-        for j in range(p):
-            owners[j] = j + 1
+    norms, gram, owners = known
+    p, slots = len(columns), len(gram)
     rows, active = np.empty((most + 2, p)), np.zeros(most + 1, np.intp)
     diagonal, response, inside = np.zeros(p), np.zeros(p), np.zeros(p)
     mean, inclusion, subsets = np.zeros(p), np.zeros(p), np.zeros((_STORED, p))
     ridge, state, k, rss, burn = 1 / max(least_slab, n / 4), 1, 0, 1.0, sweeps // 4
     count = squares = evidence = variance = used = log_det = 0.0
-    usual = np.dot(norms, norms) / p
     for sweep in range(sweeps):
         renew, entropy = sweep % _RENEWAL == 0, 0.0
         if renew:
@@ -104,12 +101,8 @@ def _sample(
             other = max(rss - response[j] ** 2 / pivot, 1e-12)
             growth = pivot / ridge if pivot > 0 else -pivot * ridge  # of the determinant
             if turn >= 0:
-                favour = norms[j] ** 2 / usual
-                prior = (
-                    (k + 1) / (p - k) * (k < most) * favour
-                    if pivot > 0
-                    else (p - k + 1) / k / favour
-                )
+                prior = (k + 1) / (p - k) * (k < most) if pivot > 0 else (p - k + 1) / k
+                prior *= favour[j] if pivot > 0 else 1 / favour[j]
                 odds = prior * np.exp(min(n / 2 * np.log(rss / other), 600.0)) / np.sqrt(growth)
                 state = state * 48271 % _MODULUS
                 enters = odds / (1 + odds) if pivot > 0 else 1 / (1 + odds)
@@ -119,9 +112,13 @@ def _sample(
                     chance = enters if inside[j] else 1 - enters
                     entropy += 1 - chance if chance > 0.99 else -np.log(chance)
             if (inside[j] > 0) == (pivot > 0):
-                if owners[j % slots] != j + 1:
-                    np.dot(columns, columns[j], gram[j % slots])
-                    owners[j % slots] = j + 1
+                if owners[j % slots] != j:
+                    for m in range(p):
+                        product = 0.0
+                        for i in range(columns.shape[1]):
+                            product += columns[m, i] * columns[j, i]
+                        gram[j % slots, m] = product
+                    owners[j % slots] = j
                 k = _sweep(j, gram[j % slots], k, active, rows, diagonal, response)
                 rss, log_det = other, log_det + np.log(growth)
         for i in range(k):
@@ -130,7 +127,7 @@ def _sample(
         if sweep >= burn:
             for i in range(k):
                 mean[active[i]] += response[active[i]]
-                evidence += np.log(norms[active[i]] ** 2 / usual)
+                evidence += np.log(favour[active[i]])
                 used += 1 + ridge * diagonal[active[i]]
             for j in range(p):
                 subsets[(sweep - burn) * _STORED // (sweeps - burn), j] = inside[j]
@@ -177,7 +174,7 @@ class Sparse:
 
 
 def sparse_posterior(columns: Array, response: Array, n: float, sweeps: int) -> Sparse:
-    """For columns of length 1 or 0, given as rows, and a response of length at most 1.
+    """For columns, given as rows, and a response, all of length at most 1.
 
     The rest of the response's unit length is residual. The columns are visited in the order of
     their correlations with it, so that their own order and signs do not matter.
@@ -187,7 +184,12 @@ def sparse_posterior(columns: Array, response: Array, n: float, sweeps: int) -> 
     norms = np.einsum("ij,ij->i", columns, columns)
     order = order[norms[order] > 1e-6]
     most = int(max(min(len(order), n / 2, c.MOST_ACTIVE), 1))
-    arguments = np.ascontiguousarray(columns[order]), products[order], norms[order], float(n), most
+    ordered, m = np.ascontiguousarray(columns[order]), len(order)
+    gram, owners = np.empty((min(m, _CACHED // m + 1), m)), np.full(m, -1)
+    if len(gram) == m and m <= 4 * columns.shape[1]:  # one product is then cheaper than many
+        gram, owners = ordered @ ordered.T, np.arange(m)
+    favour, known = norms[order] ** 2, (norms[order], gram, owners)
+    arguments = ordered, products[order], favour * (m / favour.sum()), known, float(n), most
     drawn = _sample(*arguments, sweeps, c.LEAST_SLAB)
     mean, inclusion, subsets = np.zeros(p), np.zeros(p), np.zeros((_STORED, p))
     mean[order], inclusion[order], subsets[:, order] = drawn[:3]

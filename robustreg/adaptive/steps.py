@@ -1,6 +1,6 @@
 """The default estimator: find the rows that belong, model their errors, then shrink."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
@@ -15,6 +15,8 @@ from robustreg.numerics.linalg import row_blocks
 from robustreg.robust import constants as c
 from robustreg.robust.studentized import deleted
 from robustreg.robust.subsets import held_out, whitener
+
+_ROUNDS = 6
 
 
 @dataclass(slots=True)
@@ -86,6 +88,19 @@ def _as_evidence(w: Array, count: int) -> Array:
     return capped * (len(w) / capped.sum())
 
 
+def _weighed(
+    found: Found, noisy: bool, grouped: Mask, z: Array, errors: Array, scale: float, df: float
+) -> Judged:
+    """Fit the law of the studentised errors `z`, and weigh the rows by it."""
+    w, dependence = found.criterion.w, found.criterion.dependence
+    law = fit_law(z, w * ~grouped * noisy, df - 1, dependence, not found.function)
+    scores = law.scores(z, grouped)
+    robustness = law.robustness(scores) * ~grouped
+    if w @ robustness < w.sum() / 2:  # the majority is what a fit describes
+        robustness = np.maximum(robustness, found.best.kept > 0)
+    return Judged(errors, scores, robustness, grouped, law, scale, max(df - 1, 1.0))
+
+
 def _studentised(
     D: Array, u: Array, penalty: Array, floor: Array | float
 ) -> tuple[Array, Array, float, float]:
@@ -94,50 +109,56 @@ def _studentised(
     return deleted(errors, np.minimum(u, 1), rss, df, floor), errors, sqrt(rss / max(df, 1e-3)), df
 
 
-def _judge(layout: Layout, found: Found, noisy: bool) -> tuple[Judged, ModelAverage | None]:
-    """Studentise every row against the others, and weigh it, until the weights come to rest.
-
-    Where least squares cannot judge rows, the average over priors does. It is returned too, if the
-    last weights are still its own.
-    """
-    best, criterion, tall = found.best, found.criterion, is_tall(layout)
-    D = criterion.D if tall else layout.D / found.ratios[:, None]
-    w, n, grouped, average = criterion.w, len(D), best.grouped, None
-    floor = criterion.floor if noisy else np.maximum(criterion.floor, layout.floor / found.ratios)
-    u, plain = best.kept * ~grouped, free_penalty(layout, D.shape[1])
+def _judge_tall(layout: Layout, found: Found, noisy: bool, floor: Array | float) -> Judged:
+    """Studentise every row by least squares, and weigh it, until the weights come to rest."""
+    best, D, w = found.best, found.criterion.D, found.criterion.w
+    u, plain, grouped = best.kept * ~best.grouped, free_penalty(layout, D.shape[1]), best.grouped
     # The ridge fit is the sharper judge of what the criterion dropped, unless rows abound.
-    dropped = (best.kept == 0) & ~grouped & (n < c.AMPLE_ROWS * D.shape[1])
-    for step in range(6):
-        if tall:
-            z, errors, scale, df = _studentised(D, u, plain, floor)
-            if dropped.any():
-                ridge = _studentised(D, u, best.penalty, floor)[0]
-                z = np.where(dropped & (np.abs(ridge) > np.abs(z)), ridge, z)
-            if not step and 0 < np.count_nonzero(grouped) < 3:  # too few to accuse as a group
-                grouped = grouped & ((np.abs(z) > c.MISSED) | layout.coded)
-        else:
-            average = ModelAverage(D, layout.n_free, u, u.sum(), rounding=layout.rounding)
-            errors, df = average.held_out(D, u), max(u.sum() - layout.n_free, 1.0)
-            scale = sqrt(u @ errors**2 / u.sum())
-            z = deleted(errors, np.minimum(u, 1), df * scale**2, df, floor)
-        law = fit_law(z, w * ~grouped * noisy, df - 1, criterion.dependence, not found.function)
-        scores = law.scores(z, grouped)
-        robustness, provisional = law.robustness(scores) * ~grouped, False
-        if step < 2 and not tall and (law.skew or np.count_nonzero(best.kept == 0) > 2):
-            # One outlier left in can hide a sparse truth, so the worse side is first cut deep.
-            side = np.sign(w @ z.clip(-c.WIDE_CUT, c.WIDE_CUT) ** 3)
-            robustness, provisional = robustness * (side * z < c.DEEP_CUT), True
-        if not step and tall and layout.n_levels > 1 and (w * robustness < u).any():
+    dropped = (best.kept == 0) & ~grouped & (len(D) < c.AMPLE_ROWS * D.shape[1])
+    for step in range(_ROUNDS):
+        z, errors, scale, df = _studentised(D, u, plain, floor)
+        if dropped.any():
+            ridge = _studentised(D, u, best.penalty, floor)[0]
+            z = np.where(dropped & (np.abs(ridge) > np.abs(z)), ridge, z)
+        if not step and 0 < np.count_nonzero(grouped) < c.GROUP:
+            grouped = grouped & ((np.abs(z) > c.MISSED) | layout.coded)
+        judged = _weighed(found, noisy, grouped, z, errors, scale, df)
+        before, u = u, w * judged.robustness
+        if not step and layout.n_levels > 1 and (u < before).any():
             # The rows of a small level accuse each other, so those nearer the centre wait a turn.
-            inner, provisional = errors * layout.D[:, -1] < 0, True
-            robustness = np.maximum(robustness, inner * u / w)
-        if w @ robustness < w.sum() / 2:  # the majority is what a fit describes
-            robustness = np.maximum(robustness, best.kept > 0)
-        change, u = np.abs(w * robustness - u).sum(), w * robustness
-        if change < (0.3 if tall else 1) + n / 1000 and not provisional:
+            u = np.maximum(u, before * (errors * layout.D[:, -1] < 0))
+        elif np.abs(u - before).sum() < 0.3 + len(u) / 1000:
             break
-    judged = Judged(errors, scores, robustness, grouped, law, scale, max(df - 1, 1.0))
-    return judged, None if change else average
+    return judged
+
+
+def _judge_wide(
+    layout: Layout, found: Found, noisy: bool, floor: Array | float
+) -> tuple[Judged, ModelAverage | None]:
+    """The same by the search's own errors and then by the average over priors, which is returned
+    too if the last weights are its own."""
+    best, w, D = found.best, found.criterion.w, layout.D / found.ratios[:, None]
+    u, errors, average, deep = best.kept * ~best.grouped, best.errors, None, 0
+    for step in range(_ROUNDS + 1):
+        if step:
+            rough = step < deep
+            average = ModelAverage(D, layout.n_free, u, u.sum(), 1.0, True, layout.rounding, rough)
+            errors = average.held_out(D, u)
+        scale, df = sqrt(u @ errors**2 / u.sum()), max(u.sum() - layout.n_free, 1.0)
+        z = deleted(errors, np.minimum(u, 1), df * scale**2, df, floor)
+        judged = _weighed(found, noisy, best.grouped, z, errors, scale, df)
+        before, u = u, w * judged.robustness
+        scarce = len(D) < c.ROWS_PER_SLOPE * D.shape[1]
+        if not step and (judged.law.skew or scarce and np.sum(best.kept == 0) >= c.GROUP):
+            deep = _ROUNDS // 2
+        if step < deep:  # one outlier left in can hide a sparse truth, so that side is cut deep
+            inside = np.sign(w @ z.clip(-c.WIDE_CUT, c.WIDE_CUT) ** 3) * z < c.DEEP_CUT
+            u = u * inside if u @ inside > w.sum() / 2 else u
+        elif step and np.abs(u - before).sum() < 1 + len(u) / 1000:
+            if ((before < w / 2) == (u < w / 2)).all():
+                return replace(judged, robustness=before / w), average
+            break
+    return judged, None
 
 
 def _hausman(layout: Layout, u: Array, extra: Array, slope: float, dependence: float) -> float:
@@ -184,7 +205,12 @@ def solve(
     evidence = _as_evidence(w, 3 * D.shape[1])
     found = search(layout, evidence, weights, dependence)
     noisy = found.best.scale > 3 * layout.floor and not layout.tied
-    judged, average = _judge(layout, found, noisy)
+    least = found.criterion.floor
+    floor = least if noisy else np.maximum(least, layout.floor / found.ratios)
+    if tall:
+        judged, average = _judge_tall(layout, found, noisy, floor), None
+    else:
+        judged, average = _judge_wide(layout, found, noisy, floor)
     u, precision = evidence * judged.robustness, ones if weights is None else weights
     soft, power, slope, inflation = None, 1.0, 1.0, 1.0
     if tall and noisy and judged.df >= c.LEAST_DF:

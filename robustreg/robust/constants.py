@@ -15,7 +15,7 @@ ROWS_PER_SLOPE = 2  # with fewer, a trimmed fit nearly interpolates its rows
 AMPLE_ROWS = 8  # to a column; with fewer, least squares bends to outliers and ridge judges better
 CUT = 2.75  # scales within which a refit keeps a row; at 3 an adjoining clump seeps in
 WIDE_CUT = 4.2  # the first cut after a trimmed fit, whose scale is too small
-DEEP_CUT = 1.8  # scales: the first two cuts of a wide fit, on the side where outliers lie
+DEEP_CUT = 1.8  # scales: the first cuts of a wide fit, on the side where outliers lie
 FAR = 3.0  # SDs of the cube root of the squared distance, beyond which a row is far in X
 
 # The criterion
@@ -24,6 +24,7 @@ KIND_PRIOR = 1 / 3  # the three kinds of outlier together count as one row, as d
 FAR_PRIOR = 0.1  # the bulk's count among far rows: if most of them are bad, all are likely to be
 SHARE_CHARGE = 20.0  # times the outliers' squared share, as small shares are the likelier
 LOOSE_CHARGE = 1.5  # the same for each row, if they are loose: a quiet half is seldom the model
+GROUP = 3  # fewer rows are judged one by one, and no more say nothing about a scale
 TIGHT = 5.0  # a clump this many of its widths from the plane is flagged as a group
 FAR_CHARGE = 4.0  # for giving far rows shares of their own
 FAR_CREDIT = 9.0  # for such a clump that is also far in X, as two faults seldom meet by chance
@@ -54,6 +55,7 @@ SPIKY = 5.0  # a kurtosis that few normal samples reach; beyond it, a column res
 LEAST_SLAB = 4.0  # a slope that counts as non-zero has at least this mean squared t
 MOST_ACTIVE = 100  # columns at a time under the sparse prior; denser fits are the others' job
 SWEEPS = (32, 300, 2000)  # of the sampler: least and most for a fit, and for inclusion
+HOPELESS = 5.0  # nats behind the other priors, after the least sweeps, at which the sampler stops
 OVERWHELMING = 30.0  # a slope with this t needs no shrinking, and says nothing about the others
 FEW_SLOPES = 5  # fewer say little about their prior, so shrinking fades out towards one slope
 

@@ -7,13 +7,45 @@ is added to the diagonal of its weighted cross-products.
 import numpy as np
 
 from robustreg.numerics.arrays import Array
-from robustreg.numerics.jit import jit, subroutine
+from robustreg.numerics.jit import fortran, in_place, jit, subroutine
 
 NULL = 1e-11  # a column within this share of its length of the earlier ones' span is aliased
 TIES = 1 + 1e-7  # scores this close are kept or dropped together, whatever the rounding
 UNSEEN = 1e7  # the leverage beyond which a row lies outside the span of the fitted ones
 CANCELLED = 1e-6  # a pivot this far below its diagonal leaves Cholesky's factor under 10 digits
 _BLOCK = 512  # rows that are multiplied at a time, so that memory does not grow with them
+
+# BLAS takes addresses, and reads our rows as its columns.
+_dsyrk, _dgemm = fortran("blas", "dsyrk", 10), fortran("blas", "dgemm", 13)
+_dpotrf, _dtrtri = fortran("lapack", "dpotrf", 5), fortran("lapack", "dtrtri", 6)
+_LETTERS, _FACTORS = np.frombuffer(b"NUT", np.uint8), np.array([0.0, 1.0])
+
+
+@in_place
+def _add_products(A: Array, m: int, C: Array, sizes: Array) -> None:
+    """Add A'A, for the first m rows of A, to the lower triangle of C."""
+    sizes[0], sizes[1] = len(C), m
+    q, no, one = sizes.ctypes.data, _LETTERS.ctypes.data, _FACTORS.ctypes.data + 8
+    _dsyrk(no + 1, no, q, q + 4, one, A.ctypes.data, q, one, C.ctypes.data, q)
+
+
+@in_place
+def _invert_root(C: Array, sizes: Array) -> bool:
+    """Replace the lower triangle of C by the inverse of its Cholesky factor, if it has one."""
+    sizes[0] = len(C)
+    q, no = sizes.ctypes.data, _LETTERS.ctypes.data
+    _dpotrf(no + 1, q, C.ctypes.data, q, q + 4)
+    _dtrtri(no + 1, no, q, C.ctypes.data, q, q + 8)
+    return bool(sizes[1] == 0)
+
+
+@in_place
+def _multiply(T: Array, Z: Array, out: Array, sizes: Array) -> None:
+    """out = T Z'."""
+    sizes[0], sizes[1], sizes[2] = len(Z), len(T), Z.shape[1]
+    n, no, zero = sizes.ctypes.data, _LETTERS.ctypes.data, _FACTORS.ctypes.data
+    left, right, q = Z.ctypes.data, T.ctypes.data, n + 8
+    _dgemm(no + 2, no, n, n + 4, q, zero + 8, left, q, right, q, zero, out.ctypes.data, n)
 
 
 @jit
@@ -83,7 +115,7 @@ def column_spreads(X: Array, w: Array, factor: float) -> Array:
 
 @jit
 def cross_products(Z: Array, u: Array) -> Array:
-    """Z' diag(u) Z."""
+    """The lower triangle of Z' diag(u) Z."""
     n, q = Z.shape
     C, block, m = np.zeros((q, q)), np.empty((min(n, _BLOCK), q)), 0
     for i in range(n):
@@ -93,10 +125,8 @@ def cross_products(Z: Array, u: Array) -> Array:
                 block[m, j] = root * Z[i, j]
             m += 1
         if m == len(block) or (m > 0 and i == n - 1):
-            part, m = np.dot(block[:m].T, block[:m]), 0
-            for j in range(q):
-                for k in range(q):
-                    C[j, k] += part[j, k]
+            _add_products(block, m, C, np.empty(3, np.int32))
+            m = 0
     return C
 
 
@@ -137,24 +167,15 @@ def whitener(Z: Array, u: Array, penalty: Array) -> Array:
 
     Its last row over its last entry turns a row of Z into its residual.
     """
-    C = cross_products(Z, u)
-    q = len(C)
-    T = np.zeros((q, q))
+    T = cross_products(Z, u)
+    q, least = len(T), np.empty(len(T))
     for j in range(q):
-        pivot, T[j, j] = C[j, j] + penalty[j], 1.0
-        for k in range(j):
-            entry = 0.0
-            for i in range(k + 1):
-                entry += T[k, i] * C[j, i]
-            pivot -= entry * entry
-            for i in range(k + 1):
-                T[j, i] -= entry * T[k, i]
-        if pivot <= CANCELLED * C[j, j] + NULL**2:
-            return _gram_schmidt(Z, u, penalty)
-        root = 1 / np.sqrt(pivot)
-        for i in range(j + 1):
-            T[j, i] *= root
-    return T
+        least[j] = CANCELLED * T[j, j] + NULL**2
+        T[j, j] += penalty[j]
+    sound = _invert_root(T, np.empty(3, np.int32))
+    for j in range(q):
+        sound &= least[j] * T[j, j] ** 2 < 1
+    return T if sound else _gram_schmidt(Z, u, penalty)
 
 
 @jit
@@ -162,11 +183,12 @@ def squared_lengths(Z: Array, T: Array) -> Array:
     """The squared length of T z for each row z of Z."""
     out = np.zeros(len(Z))
     for first in range(0, len(Z), _BLOCK):
-        white = np.dot(T, Z[first : first + _BLOCK].T)
-        part = out[first : first + _BLOCK]
+        block = np.ascontiguousarray(Z[first : first + _BLOCK])
+        white = np.empty((len(T), len(block)))
+        _multiply(np.ascontiguousarray(T), block, white, np.empty(3, np.int32))
         for j in range(white.shape[0]):
             for i in range(white.shape[1]):
-                part[i] += white[j, i] ** 2
+                out[np.uint64(first + i)] += white[j, i] ** 2
     return out
 
 

@@ -4,13 +4,14 @@ import numpy as np
 
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.weighted import robust_scale
-from robustreg.robust.constants import GAP, TIED
+from robustreg.robust.constants import GAP, GROUP, TIED
 from robustreg.robust.subsets import select
+from robustreg.robust.trimmed import enough_rows
 
 
 def _grid_step(y: Array) -> float:
     """The step to which most values are rounded; 0 if there is none."""
-    y = np.sort(y)
+    y = np.sort(y[enough_rows(len(y))])
     gaps = y[1:] - y[:-1]
     gaps = gaps[gaps > 1e-9]
     if not len(gaps):
@@ -32,15 +33,20 @@ def scale_floor(y: Array, w: Array) -> float:
     """The least scale to judge errors by, for a standardised response; 0 if there is no least.
 
     Where responses tie or are rounded, as counts and ratings are, a plane can pass through most of
-    them exactly, but the values a step or two away are no outliers.
+    them exactly, but the values a step or two away are no outliers. A few strays that differ
+    from each other, and for which the tie is no bound, show no such scale.
     """
     share = tied_share(y, w)
     if not share:
         return _grid_step(y) / 2
-    others, u = np.abs(y[y != 0]), w[y != 0]
-    if not len(u) or len(u) == 1 and u[0] <= w.min() and share >= 0.9:
+    others, u = y[y != 0], w[y != 0]
+    if not len(u):
         return 0.0
-    return 1.5 * select(others, u, 0.5) if share > 0.5 else 0.7 * float(others.min())
+    few = share > 0.5 and u.sum() / w.min() == len(np.unique(others)) <= GROUP
+    if few and (others.min() < 0 < others.max() or len(u) == 1 and share >= 0.9):
+        return 0.0
+    sizes = np.abs(others)
+    return 1.5 * select(sizes, u, 0.5) if share > 0.5 else 0.7 * float(sizes.min())
 
 
 def least_scale(y: Array, w: Array) -> float:

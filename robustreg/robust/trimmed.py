@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 from scipy.special import chdtri, ndtri
+from sklearn.utils.extmath import randomized_svd
 
 from robustreg.numerics.arrays import Array, Indices, Mask
+from robustreg.numerics.jit import for_loops
 from robustreg.numerics.linalg import row_blocks, with_ones
 from robustreg.numerics.weighted import MAD_TO_SD, evenly
 from robustreg.robust.constants import FAR, SEARCHED_ROWS
@@ -38,21 +40,29 @@ class Trimmed:
     residuals: Array
 
 
+def enough_rows(n: int) -> Indices | slice:
+    """All of n rows or, if they are very many, an even sample."""
+    return evenly(n, _SCALED_ROWS) if n > 2 * _SCALED_ROWS else slice(None)
+
+
 def robust_scaling(X: Array, w: Array, overwrite: bool = False) -> tuple[Array, Array, Array, Mask]:
     """Standardised columns, their medians and spreads, and which columns are continuous.
 
     A column is not continuous if it has two values, or one value on over half of the weight.
     """
-    rows = evenly(len(w), _SCALED_ROWS) if len(w) > 2 * _SCALED_ROWS else slice(None)
-    centre, spread, continuous = found = column_spreads(X[rows].copy(), w[rows], MAD_TO_SD)
-    if len(w) > 2 * _SCALED_ROWS:  # the sample may miss a tied column's few other values
+    rows = enough_rows(len(w))
+    sample = for_loops(X[rows]), for_loops(w[rows])
+    centre, spread, continuous = found = column_spreads(*sample, MAD_TO_SD)
+    if len(sample[1]) < len(w):  # the sample may miss a tied column's few other values
         for j in np.flatnonzero(continuous == 0):
             if (X[:, j] != centre[j]).any():
                 found[:, [j]] = column_spreads(X[:, [j]].copy(), w, MAD_TO_SD)
-    Z = np.subtract(X, centre, out=X if overwrite else None, order="C")
-    Z /= spread
-    np.minimum(Z, REACH, out=Z)
-    return np.maximum(Z, -REACH, out=Z), centre, spread, continuous > 0
+    Z = X if overwrite else np.empty(X.shape)
+    for rows in row_blocks(X):
+        block = np.subtract(X[rows], centre, out=Z[rows])
+        block /= spread
+        np.maximum(np.minimum(block, REACH, out=block), -REACH, out=block)
+    return Z, centre, spread, continuous > 0
 
 
 def least_rows(scores: Array, w: Array, share: float) -> Mask:
@@ -65,6 +75,8 @@ def thin(Z: Array, w: Array, p: int) -> tuple[Indices, Array]:
     size = SEARCHED_ROWS + 15 * p
     if w.sum() <= size:
         return np.arange(len(w)), w
+    pool = enough_rows(len(w))
+    pool, Z, w = np.arange(len(w))[pool], Z[pool], w[pool]
     # Unequal column weights part the rows of a balanced design. They go by the columns' sizes, so
     # that the order of the columns matters only among those of one size.
     sizes = np.log1p(np.einsum("ij,ij,i->j", Z, Z, w)).round(9)
@@ -73,13 +85,15 @@ def thin(Z: Array, w: Array, p: int) -> tuple[Indices, Array]:
     mass = w[order].cumsum()
     picks = mass.searchsorted((np.arange(size) + 0.618034) * mass[-1] / size)
     rows, counts = np.unique(order[picks], return_counts=True)
-    return rows, counts.astype(np.float64)
+    return pool[rows], counts.astype(np.float64)
 
 
 def spherical_scores(Z: Array, w: Array, count: int) -> Array:
     """Scores on the leading principal axes of the rows' directions, which no row can dominate."""
     lengths = np.sqrt(np.einsum("ij,ij->i", Z, Z))
     signs = Z * (np.sqrt(w) / np.maximum(lengths, 1e-9))[:, None]
+    if min(Z.shape) > 5 * max(count, 100):  # a few of very many axes need no full decomposition
+        return Z @ randomized_svd(signs.T, count, n_iter=1, transpose=False, random_state=0)[0]
     wide = Z.shape[1] > len(Z)
     values, axes = lapack.dsyevd(signs @ signs.T if wide else signs.T @ signs, lower=1)[:2]
     count = min(count, int(np.count_nonzero(values > 1e-10 * values[-1])))
