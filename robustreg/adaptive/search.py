@@ -184,7 +184,10 @@ def _fit_function(
 def _propose_variances(
     layout: Layout, rows: Indices | slice, even: Criterion
 ) -> tuple[Criterion, VarianceFunction | None]:
-    """Variance functions from the rows near the plane and, if many are not, from all rows."""
+    """Variance functions from the rows near the plane and, as a noisy level has few there, from all.
+
+    The latter have no driver, which would take a far cluster for a noisy end.
+    """
     best, D, w = even.best(), layout.D[rows], even.w
     chosen: tuple[Criterion, VarianceFunction | None] = even, None
     hidden = layout.tied or best.scale <= 3 * even.floor  # ties hide the noise of the quiet rows
@@ -193,10 +196,11 @@ def _propose_variances(
     if len(D) < c.AMPLE_ROWS / 2 * D.shape[1]:  # a chance function would cost more than a true one
         return chosen
     points, near = layout.points(layout.continuous, rows), _near(even, best)
-    columns = points, layout.continuous, layout.n_levels
-    every = w if even.codes is None else w * ~even.codes
-    for u in (near, every) if near.sum() < 0.95 * w.sum() else (near,):
-        z = best.errors / best.scale
+    tries = [(near, points)]
+    if layout.n_levels > 1 and near.sum() < 0.95 * w.sum():
+        tries.append((w if even.codes is None else w * ~even.codes, points[:, :0]))
+    for u, drivers in tries:
+        columns, z = (drivers, layout.continuous, layout.n_levels), best.errors / best.scale
         functions = suggest_functions(D, *columns, best.theta, z, u, even.dependence)
         if functions and (fitted := _fit_function(layout, D, even, functions, u)):
             split = fitted[0].best()
