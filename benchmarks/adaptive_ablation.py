@@ -36,7 +36,7 @@ PARTS = {
     "ridge starts and judging": _constants(AMPLE_ROWS=0),
     "skew and adjoining clumps": _constants(LEAN=np.inf),
     "tail weights": _returning(steps, "tail_weights", None),
-    "variance function": _returning(search, "suggest_functions", []),
+    "variance function": _returning(search, "suggest_function", None),
     "Hausman's test": _returning(steps, "_hausman", 0.0),
     "sparse prior": _constants(ODDS=(*constants.ODDS[:-1], 1e-300)),
     "easing for few slopes": _constants(FEW_SLOPES=0),

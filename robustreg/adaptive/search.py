@@ -8,13 +8,12 @@ import numpy as np
 from robustreg.adaptive.averaging import ModelAverage
 from robustreg.adaptive.criterion import Criterion, Split
 from robustreg.adaptive.layout import Layout
-from robustreg.adaptive.variance import VarianceFunction, fit_log_sd, suggest_functions
+from robustreg.adaptive.variance import VarianceFunction, fit_log_sd, suggest_function
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.robust import constants as c
 from robustreg.robust.subsets import NULL, UNSEEN, concentrate, squared_lengths, whitener
 from robustreg.robust.trimmed import (
     far_rows,
-    first_least,
     least_rows,
     spherical_scores,
     squared_distances,
@@ -88,8 +87,9 @@ def _propose_majorities(criterion: Criterion, points: Array, squared: Array, tal
         concentrate(D, w, squares, 0.6, stiff, True, 4 if tall else 1)
         settled(least_rows(squares[0], w, 0.6), stiff)
     best = criterion.best()
-    if best.kept.sum() < 0.7 * total and np.count_nonzero(best.kept == 0) > 2 * q:
-        settled(best.kept == 0)  # a tight clump attracts every trimmed fit
+    tight = min(criterion.found.values(), key=lambda split: split.scale)
+    if tight.kept.sum() < 0.7 * total and np.count_nonzero(tight.kept == 0) > 2 * q:
+        settled(tight.kept == 0)  # a tight clump attracts every trimmed fit
     if not best.kept.all():
         settled(best.kept > 0, best.penalty, c.WIDE_CUT)
 
@@ -150,7 +150,7 @@ def _weight_power(criterion: Criterion, logs: Array, power: float) -> float:
     split, terms = criterion.best(), np.column_stack([np.ones(len(logs)), logs / 2])
     current, evened = power, criterion
     for _ in range(3):
-        change = fit_log_sd(terms, split.errors, _near(evened, split))[1][1]
+        change = fit_log_sd(terms, split.errors, _near(evened, split))[1]
         current = min(max(current - change, 0.0), 1.0)
         evened = _evened(criterion, np.exp((power - current) * logs / 2))
         split = evened.settled(split.kept > 0, split.penalty)
@@ -158,20 +158,14 @@ def _weight_power(criterion: Criterion, logs: Array, power: float) -> float:
 
 
 def _fit_function(
-    layout: Layout, D: Array, criterion: Criterion, functions: list[VarianceFunction], u: Array
+    layout: Layout, D: Array, criterion: Criterion, function: VarianceFunction, u: Array
 ) -> tuple[Criterion, VarianceFunction] | None:
-    """Alternate between a function and the split, from the rows in `u`.
-
-    The shapes are compared once the first of them has steadied the plane.
-    """
-    split, w, function = criterion.best(), criterion.w, functions[0]
+    """Alternate between the function and the split, from the rows in `u`."""
+    split, w, terms = criterion.best(), criterion.w, function.terms(D)
     errors, charge = split.errors, log(w.sum()) + function.n_levels - 1
-    for step in range(3):
-        tried = functions if step == 1 else [function]
-        fits = [fit_log_sd(each.terms(D), errors, u, each.n_levels) for each in tried]
-        best = first_least(np.array([cost for cost, _ in fits]))
-        function = replace(tried[best], coef=fits[best][1])
-        function.coef[0] -= w @ function.terms(D) @ function.coef / w.sum()
+    for _ in range(3):
+        function.coef = fit_log_sd(terms, errors, u, function.n_levels)
+        function.coef[0] -= w @ terms @ function.coef / w.sum()
         ratios = function.ratios(D)
         evened = _evened(replace(criterion, floor=layout.rounding), ratios, charge)
         split = evened.settled(u > 0, split.penalty)
@@ -201,8 +195,8 @@ def _propose_variances(
         tries.append((w if even.codes is None else w * ~even.codes, points[:, :0]))
     for u, drivers in tries:
         columns, z = (drivers, layout.continuous, layout.n_levels), best.errors / best.scale
-        functions = suggest_functions(D, *columns, best.theta, z, u, even.dependence)
-        if functions and (fitted := _fit_function(layout, D, even, functions, u)):
+        function = suggest_function(D, *columns, best.theta, z, u, even.dependence)
+        if function and (fitted := _fit_function(layout, D, even, function, u)):
             split = fitted[0].best()
             gains = u is near or split.kept.sum() > best.kept.sum()
             if gains and split.cost < chosen[0].best().cost:

@@ -124,10 +124,7 @@ def _judge_tall(layout: Layout, found: Found, noisy: bool, floor: Array | float)
             grouped = grouped & ((np.abs(z) > c.MISSED) | layout.coded)
         judged = _weighed(found, noisy, grouped, z, errors, scale, df)
         before, u = u, w * judged.robustness
-        if not step and layout.n_levels > 1 and (u < before).any():
-            # The rows of a small level accuse each other, so those nearer the centre wait a turn.
-            u = np.maximum(u, before * (errors * layout.D[:, -1] < 0))
-        elif np.abs(u - before).sum() < 0.3 + len(u) / 1000:
+        if np.abs(u - before).sum() < 0.3 + len(u) / 1000:
             break
     return judged
 

@@ -46,18 +46,17 @@ class Law:
 
 @jit
 def _mixture(
-    z: Array, w: Array, start: tuple[float, float, float], knees: tuple[float, float], far: float
+    z: Array, w: Array, start: tuple[float, float, float], knee: float, far: float
 ) -> tuple[float, float, float, float, float]:
     """EM for a bulk, a shifted copy of it, and strays of the scale `far`.
 
-    The bulk is normal between its `knees`, and exponential beyond. `start` holds its centre and
-    scale, and the copy's shift; 0 means no copy. Returns the log-likelihood, those three, and the
-    copy's share.
+    The bulk is normal up to its `knee`, and exponential above. `start` holds its centre and scale,
+    and the copy's shift; 0 means no copy. Returns the log-likelihood, those three, and the copy's
+    share.
     """
     centre, scale, shift = start
-    area, parts = 0.0, 2 if shift else 1
-    for knee in knees:
-        area += sqrt(pi / 2) * erf(knee / sqrt(2)) + exp(-knee * knee / 2) / knee
+    area = sqrt(pi / 2) * (1 + erf(knee / sqrt(2))) + exp(-knee * knee / 2) / knee
+    parts = 2 if shift else 1
     share, stray, likelihood = 0.1 * (parts - 1), 0.01, -np.inf
     density, precision, pull, weight = np.zeros(2), np.zeros(2), np.zeros(2), np.zeros(2)
     for _ in range(25):
@@ -66,7 +65,7 @@ def _mixture(
         for i in range(len(z)):
             for part in range(parts):
                 e = (z[i] - centre - part * shift) / scale
-                inner = min(max(e, -knees[0]), knees[1])
+                inner = min(e, knee)
                 density[part] = exp(inner * (inner / 2 - e)) / (area * scale)
                 precision[part] = inner / e if e else 1.0
             density[0] *= max(1 - share - stray, 0.01)
@@ -93,12 +92,12 @@ def _mixture(
     return total, centre, scale, shift, share
 
 
-def _crossing(knees: tuple[float, float], shift: float, share: float) -> float:
+def _crossing(knee: float, shift: float, share: float) -> float:
     """Where a clump becomes likelier than the bulk, both of scale 1; 0 if it is no second mode."""
     e = np.linspace(0, max(shift, 0), 50)
-    own, other = np.minimum(e, knees[1]), np.minimum(e[::-1], knees[0])
+    own = np.minimum(e, knee)
     bulk = (1 - share) * np.exp(own * (own / 2 - e))
-    clump = share * np.exp(other * (other / 2 - e[::-1]))
+    clump = share * np.exp(-(e[::-1] ** 2) / 2)
     mixed = bulk + clump
     return float(e[(clump > bulk).argmax()]) if mixed.min() < 0.9 * mixed[-1] else 0.0
 
@@ -123,25 +122,27 @@ def fit_law(z: Array, w: Array, df: float, dependence: float, clumps: bool) -> L
     values, counts = bins / _BINS - _RANGE, counts[bins]
     shifts = [0.0, select(z, beyond, 0.5) - centre] if clumps and beyond.sum() >= 3 else [0.0]
     fits = []
-    for knees in c.SHAPES:
-        narrowing = min(knees[1], 1.0)  # an exponential tail's own scale is scale / knee
+    for knee in c.SHAPES:
+        long = knee != c.SHAPES[0]
         for shift in shifts:
-            start = centre, scale * sqrt(narrowing), shift
-            likelihood, *found = _mixture(values, counts, start, knees, c.SCATTER)
-            if not shift or _crossing(knees, found[2] / found[1], found[3]):
-                parameters = (knees != c.SHAPES[0]) * (1 + (shift != 0)) + 2 * (shift != 0)
-                fits.append((likelihood - c.SHAPE_CHARGE * parameters, *knees, *found))
-    top, left, right, centre, scale, shift, share = max(fits)
-    odds = [(exp(each[0] - top), each[1] != each[2]) for each in fits]
-    skewed = sum(each for each, uneven in odds if uneven) / sum(each for each, _ in odds)
+            start = (
+                centre,
+                scale * sqrt(min(knee, 1.0)),
+                shift,
+            )  # a tail's own scale is scale / knee
+            likelihood, *found = _mixture(values, counts, start, knee, c.SCATTER)
+            if not shift or _crossing(knee, found[2] / found[1], found[3]):
+                parameters = long + (shift != 0) * (2 + long)
+                fits.append((likelihood - c.SHAPE_CHARGE * parameters, knee, *found))
+    top, knee, centre, scale, shift, share = max(fits)
+    odds = {each: exp(each[0] - top) for each in fits}
+    skewed = sum(odds[each] for each in fits if each[1] != c.SHAPES[0]) / sum(odds.values())
     limit = cutoff
-    if left != right:  # where the long tail's density falls to the normal's at the cutoff
+    if knee != c.SHAPES[0]:  # where the long tail's density falls to the normal's at the cutoff
         normal = ndtri(c.LEVEL / (2 * count))
-        limit = max(cutoff, centre + scale * (normal**2 / right + right) / 2)
+        limit = max(cutoff, centre + scale * (normal**2 / knee + knee) / 2)
     if shift:
-        limit = min(
-            limit, max(centre + scale * _crossing((left, right), shift / scale, share), 2.0)
-        )
+        limit = min(limit, max(centre + scale * _crossing(knee, shift / scale, share), c.MISSED))
     skew = min(max(1.5 * skewed - 0.25, 0.0), 1.0)
     return Law(min(cutoff, limit), min(limit / cutoff, 1.0), side, max(limit / cutoff, 1.0), skew)
 
@@ -169,7 +170,7 @@ def tail_weights(D: Array, u: Array, z: Array, scale: float, penalty: Array) -> 
 
     `z` holds the held-out errors over `scale`. There are no weights if least squares is best.
     """
-    for step in range(3):
+    for step in range(2):
         a = _best_softness(z - select(z, u, 0.5), u, D.shape[1], c.SOFTNESS)
         if a == 0:
             return None
@@ -177,6 +178,6 @@ def tail_weights(D: Array, u: Array, z: Array, scale: float, penalty: Array) -> 
             soft = 1 / (1 + a * z**2)
             T = whitener(D, u * soft, penalty)
             z = D @ (T[-1] / (T[-1, -1] * scale))
-        if step < 2:
+        if not step:
             z = held_out(D, u * soft, T)[0] / scale
     return 1 / (1 + a * z**2)

@@ -69,10 +69,10 @@ def _score_tests(values: Array, size: Array, u: Array, reach: float) -> Array:
     return out
 
 
-def _find_drivers(
+def _find_driver(
     D: Array, points: Array, continuous: Mask, theta: Array, size: Array, u: Array, bar: float
-) -> list[Driver]:
-    """Shapes of the fit or column along which the errors clearly grow, one way or to both ends."""
+) -> Driver | None:
+    """The fit or column along which the errors clearly grow, one way or to both ends."""
     fitted = D[:, :-1] @ theta
     fitted -= u @ fitted / u.sum()
     spread = sqrt(np.pi / 2) * (u @ np.abs(fitted)) / u.sum() + 1e-9
@@ -80,17 +80,15 @@ def _find_drivers(
     merit = np.maximum(np.abs(z[0]), z[1])
     best = int((merit >= merit.max() * (1 - 1e-9)).argmax())
     if merit[best] <= bar * (sqrt(2 * log(1 + len(merit))) + c.DRIVER_BAR):
-        return []
+        return None
     column = int(continuous.nonzero()[0][best - 1]) if best else None
     direction = 1.0 * (np.arange(len(theta)) == column) if best else theta / spread
     direction *= 1 if z[0, best] > 0 else -1
     values = D[:, :-1] @ direction
     low, middle, high = (select(values, u, share) for share in (0.01, 0.5, 1.0))
-    half = max(middle - low, 0.05)
-    origins = [(low, half * floor) for floor in c.DRIVER_FLOORS]
     if z[1, best] > abs(z[0, best]):
-        origins.insert(0, (middle, 0.5))
-    return [Driver(direction, origin, floor, (low, high), column) for origin, floor in origins]
+        return Driver(direction, middle, 0.5, (low, high), column)
+    return Driver(direction, low, max(middle - low, 0.05), (low, high), column)
 
 
 def _levels_differ(F: Array, size: Array, u: Array, bar: float) -> bool:
@@ -102,7 +100,7 @@ def _levels_differ(F: Array, size: Array, u: Array, bar: float) -> bool:
     return bool(u.sum() * explained > bar**2 * chdtri(F.shape[1] - 1, c.LEVELS_TEST))
 
 
-def suggest_functions(
+def suggest_function(
     D: Array,
     points: Array,
     continuous: Mask,
@@ -111,24 +109,22 @@ def suggest_functions(
     z: Array,
     u: Array,
     dependence: float,
-) -> list[VarianceFunction]:
-    """Functions, yet to be fitted, with the terms that the standardised errors `z` call for.
+) -> VarianceFunction | None:
+    """A function, yet to be fitted, with the terms that the standardised errors `z` call for.
 
     `points` are the `continuous` columns of D, centred; `theta` is the fit; `u` weighs the rows.
     """
     size, bar = np.minimum(np.abs(z), c.WIDE_CUT + 1), sqrt(dependence)
     size = size * (u.sum() / (u @ size + 1e-300)) - 1
-    drivers = _find_drivers(D, points, continuous, theta, size, u, bar) if points.size else []
+    driver = _find_driver(D, points, continuous, theta, size, u, bar) if points.size else None
     k = n_levels if _levels_differ(D[:, :n_levels], size, u, bar) else 1
-    by_level = [VarianceFunction(k, None, np.zeros(k))] if k > 1 else []
-    return [VarianceFunction(k, driver, np.zeros(k + 1)) for driver in drivers] or by_level
+    return VarianceFunction(k, driver, np.zeros(k + bool(driver))) if driver or k > 1 else None
 
 
-def fit_log_sd(terms: Array, errors: Array, u: Array, n_levels: int = 1) -> tuple[float, Array]:
+def fit_log_sd(terms: Array, errors: Array, u: Array, n_levels: int = 1) -> Array:
     """Fisher scoring for the log of the errors' mean size, with the sizes bounded.
 
-    Each level is drawn towards the others as if by two more rows. Returns minus the log-likelihood
-    of Laplace errors, and the coefficients.
+    Each level is drawn towards the others as if by two more rows. Returns the coefficients.
     """
     A, size = np.column_stack([terms, errors]), np.abs(errors)
     penalty = np.full(A.shape[1], 1e-6)
@@ -141,4 +137,4 @@ def fit_log_sd(terms: Array, errors: Array, u: Array, n_levels: int = 1) -> tupl
         previous, logs = logs, np.maximum(terms @ coef, -99)
         if np.abs(logs - previous).max() < 0.05:
             break
-    return float(u @ (logs + np.minimum(size * np.exp(-logs), 2 * c.WIDE_CUT))), coef
+    return coef

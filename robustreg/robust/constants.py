@@ -37,14 +37,13 @@ LEVEL = 0.05  # the chance that a clean normal sample has any flag
 SCARCE_DF = 14  # with fewer, a false flag ruins the fit, so the level falls with their square
 RAMP = 0.15  # a weight falls from 1 to 0 within this share of the cutoff, on either side of it
 LEAST_DF = 20  # with fewer, the errors say nothing about their shape or their variance function
-SHAPES = ((40.0, 40.0), (1.0, 1.0), (40.0, 0.7), (40.0, 0.18))  # where each tail turns exponential
+SHAPES = (40.0, 0.7, 0.18)  # scales at which the longer tail turns exponential
 LEAN = 1.5  # the z of mean = median below which no other law is tried, as none would win
 SHAPE_CHARGE = 2.0  # for each parameter of the errors' law beyond the normal's
 EVIDENCE_ROWS = 400  # a larger sample would find every negligible departure from the normal
 SOFTNESS = (0.0, 0.1, 0.3, 0.8, 2.0, 5.0)  # the choices of a in the tail weights 1 / (1 + a z^2)
 DRIVER_BAR = 1.2  # by which a trend's z must exceed the largest expected among the candidates
 LEVELS_TEST = 0.005  # the level of the test for variances that differ between levels
-DRIVER_FLOORS = (1.0, 5.0, 0.2, 0.04)  # from a log SD nearly linear in x, to an SD like a power
 WIDEST = 4.5  # no row's log SD differs more from a central row's
 MOVED = (1.5, 3.0)  # Hausman's z from which precision weights fade, and at which they are gone
 

@@ -128,10 +128,9 @@ def squared_distances(Z: Array, w: Array) -> Array:
     rows, u = thin(Z, w, Z.shape[1])
     sample = with_ones(Z[rows])
     ridge = _ridge(sample, 0.005 * u.sum() + 0.05 * Z.shape[1])
-    scores = robust_scaling(spherical_scores(Z[rows], u, Z.shape[1]), u)[0]
-    starts = np.array([np.einsum("ij,ij->i", A, A) for A in (Z[rows], scores)])
+    squared = np.einsum("ij,ij->i", sample[:, 1:], sample[:, 1:])
     share = min(0.55, (u.sum() + sample.shape[1]) / (2 * u.sum()))
-    squared = starts[first_least(concentrate(sample, u, starts, share, ridge, False, 6))]
+    concentrate(sample, u, squared[None], share, ridge, False, 6)
     for _ in range(2):
         T = whitener(sample, u * ~far_rows(squared, u, FAR), 2 * ridge)[1:]
         squared = squared_lengths(sample, T)
