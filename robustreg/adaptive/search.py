@@ -178,9 +178,9 @@ def _fit_function(
 def _propose_variances(
     layout: Layout, rows: Indices | slice, even: Criterion
 ) -> tuple[Criterion, VarianceFunction | None]:
-    """Variance functions from the rows near the plane and, as a noisy level has few there, from all.
+    """Variance functions from the rows near the plane and, if many are not, from all rows.
 
-    The latter have no driver, which would take a far cluster for a noisy end.
+    A noisy level needs the latter. They get no driver, which could absorb a far cluster.
     """
     best, D, w = even.best(), layout.D[rows], even.w
     chosen: tuple[Criterion, VarianceFunction | None] = even, None

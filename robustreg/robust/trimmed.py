@@ -144,11 +144,6 @@ def as_counts(w: Array) -> Array:
     return w * max(1.0, np.count_nonzero(w) / w.sum())
 
 
-def first_least(objectives: Array) -> int:
-    """The first of the least objectives, so that rounding does not choose between ties."""
-    return int((objectives <= objectives.min() + 1e-9 * abs(objectives.min())).argmax())
-
-
 def robust_distances(X: Array, w: Array) -> Array:
     """Distance of each row from the bulk of X, by a reweighted minimum covariance determinant.
 

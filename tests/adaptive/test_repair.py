@@ -115,7 +115,7 @@ def test_bad_cells_with_bad_responses_and_bad_rows():
 @pytest.mark.parametrize("covariance", ["ar1", "factor"])
 def test_more_columns_than_rows(covariance):
     draws = [spoilt(seed, n=60, p=90, rho=0.95, covariance=covariance) for seed in range(3)]
-    assert over_clean(draws) < 1.4 and over_clean(draws, cells=False) > 2
+    assert over_clean(draws) < min(1.4, over_clean(draws, cells=False) / 1.5)
 
 
 def test_exactly_dependent_columns_mend_each_other():

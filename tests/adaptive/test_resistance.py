@@ -10,6 +10,7 @@ import robustreg as rr
 from benchmarks.adaptive_breaking import CASES, adaptive, least_squares, mm, squared_errors
 from benchmarks.adaptive_classics import CLASSICS, from_r
 from benchmarks.adaptive_grid import draw_sparse, excess_error
+from benchmarks.outliers import contaminated
 from robustreg.adaptive.fitting import fit_rows
 from robustreg.data.model import ModelData
 
@@ -265,3 +266,25 @@ def test_textbook_outliers_and_the_rows_that_lmrob_rejects_are_flagged(source, r
 def test_no_variance_function_is_read_from_three_rows_to_a_column():
     draw = draw_sparse(np.random.default_rng([2031, 0, 0, 5]), 100, 30, 4, "clean", "equal")
     assert excess_error(draw, adaptive(draw.X, draw.y)) < 0.1
+
+
+def test_three_strays_about_a_flat_exact_fit_are_flagged():
+    x, y = np.r_[-4:4, 12.0], np.r_[np.zeros(6), -5, 5, 1]  # Siegel's example
+    model = rr.AdaptiveRegressor().fit(x[:, None], y)
+    assert list(np.flatnonzero(model.outliers_)) == [6, 7, 8] and model.coef_ == pytest.approx(0)
+    assert not rr.AdaptiveRegressor().fit(x[:, None], np.r_[np.zeros(6), 1, 2, 3]).outliers_.any()
+
+
+@pytest.mark.parametrize("seed", [30, 39, 49, 66])
+def test_a_far_cluster_is_not_taken_for_a_noisy_end(seed):
+    assert rr.AdaptiveRegressor().fit(*contaminated(seed, 10, 10, 5)).outliers_[:10].all()
+
+
+def test_a_tight_clump_of_two_fifths_does_not_capture_the_fit():
+    found = []
+    for rng in map(np.random.default_rng, range(40)):
+        X = rng.normal(size=(80, 4))
+        y = X.sum(axis=1) + rng.normal(size=80)
+        X[:34], y[:34] = 0.1 * X[:34] + rng.normal(size=4), 12 + 0.1 * rng.normal(size=34)
+        found.append(fit_rows(ModelData.of(X, y)).rows.outliers[:34].all())
+    assert np.mean(found) >= 0.85
