@@ -75,10 +75,17 @@ def contaminated():
 
 def tecator():
     _, X, y = next(calibrations())
-    for model in (rr.PCR(), rr.PLS(), rr.RobustPLS(), rr.PCSVR(), rr.PCRSVR()):
+    for model in (
+        rr.AdaptiveRegressor(),
+        rr.PCR(),
+        rr.PLS(),
+        rr.RobustPLS(),
+        rr.PCSVR(),
+        rr.PCRSVR(),
+    ):
         row = {"Method": type(model).__name__}
         row["Last 43 rows"] = rmse(model.fit(X[:172], y[:172]), X[172:], y[172:])
-        row["Components"] = model.n_components_
+        row["Components"] = getattr(model, "n_components_", "")
         errors = [rmse(model.fit(*train), *test) for train, test, _ in splits(X, y)]
         yield row | {"Random splits": np.mean(errors)}
 

@@ -64,4 +64,4 @@ def test_spiky_columns_do_not_patch_single_errors():
         D = with_ones(X, 2 * X[:, 0] + rng.standard_t(3, 250))
         theta = ModelAverage(D[:50], 1, np.ones(50), 50.0).theta
         errors.append(np.mean((D[50:, :-1] @ theta - 2 * X[50:, 0]) ** 2))
-    assert np.mean(errors) < 3  # the noise's variance; by their SDs alone, the error is six times it
+    assert np.mean(errors) < 3  # the noise's variance; measured by their SDs, they give 19
