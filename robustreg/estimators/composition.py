@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import product
+from itertools import compress
+from math import prod
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -27,7 +28,9 @@ from robustreg.solvers.spaces import Space
 
 Choices = Mapping[str, list[Any]]
 Tuned = tuple[dict[str, Any], dict[str, Array]]  # the best setting, and the table of all
+HeldOut = tuple[Array, Array]  # a row of residuals for each setting, and the rows' weights
 _SEARCH_TOL = 1e-7
+_RACED_ROWS = 500  # with fewer, one fold says too little
 
 
 def is_auto(value: Any) -> bool:
@@ -122,6 +125,10 @@ class Composed(Regressor):
         """By default, the most rows to tune on and the rows beyond which one fold is enough."""
         return 20_000, 500_000 // p
 
+    def _raced(self) -> str | None:
+        """The only choice, if the first fold may rule out some of its values for the others."""
+        return None
+
     def _extrapolates(self, choices: Choices) -> bool:
         """Whether settings differ so much far from the data that outliers there could decide."""
         return False
@@ -143,11 +150,11 @@ class Composed(Regressor):
         return space, loss.solve(space, y, w)
 
     def _predictions(
-        self, loss: Loss, X: Array, y: Array, w: Array, new: Array, choices: Choices, size: int
+        self, loss: Loss, X: Array, y: Array, w: Array, new: Array, choices: Choices, each: int
     ) -> Array:
-        """A row of predictions of the `new` rows for each of the `size` settings."""
-        n_spaces, previous = len(list(product(*choices.values()))), None
-        predictions = np.full((n_spaces, size // n_spaces, len(new)), np.nan)
+        """A row of predictions of the `new` rows for `each` setting of the loss in each space."""
+        n_spaces, previous = prod(map(len, choices.values())), None
+        predictions = np.full((n_spaces, each, len(new)), np.nan)
         for j, space in enumerate(self._spaces(X, y, w, choices)):
             if space is previous:
                 predictions[j] = predictions[j - 1]
@@ -155,7 +162,7 @@ class Composed(Regressor):
                 path = loss.solve(space, y, w, _SEARCH_TOL)
                 predictions[j] = path.coef @ space.embed(new).T + path.intercept[:, None]
             previous = space
-        return predictions.reshape(size, -1)
+        return predictions.reshape(n_spaces * each, -1)
 
     def _left_out(self, loss: Loss, X: Array, y: Array, w: Array, choices: Choices) -> list[Array]:
         """The exact leave-one-out residuals in each space. The rows are distinct, in order of y."""
@@ -237,11 +244,12 @@ class _Plan:
         return tune(grid)
 
     def _tune(self, data: ModelData, choices: Choices, grid: Grid) -> Tuned:
+        each = prod(map(len, grid.values()))
+        searched = [name for part in (choices, grid) for name in part if len(part[name]) > 1]
+        choices, score, best = self._search(data, choices, self.model._loss(grid), each)
         options = {**choices, **{name: values.tolist() for name, values in grid.items()}}
-        shape, loss = [len(values) for values in options.values()], self.model._loss(grid)
-        score, best = self._search(data, choices, loss, int(np.prod(shape)))
+        shape = [len(values) for values in options.values()]
         places = dict(zip(options, np.indices(shape).reshape(len(shape), -1), strict=True))
-        searched = [name for name, values in options.items() if len(values) > 1]
         table = {name: _column(options[name])[places[name]] for name in searched}
         params = {name: options[name][places[name][best]] for name in options}
         return params, {**table, "score": score}
@@ -274,33 +282,42 @@ class _Plan:
         return fit
 
     def _search(
-        self, data: ModelData, choices: Choices, loss: Loss, size: int
-    ) -> tuple[Array, int]:
-        """The score of each of the `size` settings, and the position of the best."""
-        cv, patience = self.cv, None
+        self, data: ModelData, choices: Choices, loss: Loss, each: int
+    ) -> tuple[Choices, Array, int]:
+        """The choices that were scored, the score of `each` setting of the loss under each of
+        them, and the position of the best."""
+        model, cv, patience, raced = self.model, self.cv, None, None
         if cv is None:
-            most, ample = self.model._effort(data.X.shape[1])
+            most, ample = model._effort(data.X.shape[1])
             data, cv, loss.rough = tuning.thin(data, most), tuning.FOLDS, True
             patience = max(min(tuning.FOLDS * ample // len(data.y), tuning.FOLDS), 1)
+            raced = model._raced() if patience > 1 and len(data.y) >= _RACED_ROWS else None
+
+        def held_out(choices: Choices, folds: slice) -> HeldOut | None:
+            predict = partial(self._predict, choices, loss, each)
+            return tuning.held_out_residuals(predict, data, cv, model.n_jobs, folds)
+
+        judged = tuning.capped if model._extrapolates(choices) else lambda residuals, w: residuals
         one_out = (self.cv is None and data.groups is None) or type(cv).__name__ == "LeaveOneOut"
-        held_out: tuple[Array, Array] | None
+        found: HeldOut | None
         if one_out and loss.exact_leave_one_out and len(data.y) > 1:
-            held_out = self._leave_one_out(data, choices, loss)
-        else:
-            predict = partial(self._predict, choices, loss, size)
-            held_out = tuning.held_out_residuals(predict, data, cv, self.model.n_jobs, patience)
-        if held_out is None:  # all rows are the same, and so are all fits
-            return np.zeros(size), 0
-        if self.model._extrapolates(choices):
-            held_out = tuning.capped(*held_out), held_out[1]
-        score = self.model._scores(*held_out, loss)
-        return score, tuning.choose(score, *held_out)
+            found = self._leave_one_out(data, choices, loss)
+        elif (found := held_out(choices, slice(1 if raced else patience))) and raced:
+            kept = tuning.contenders(judged(*found), found[1], loss.level, len(choices[raced]))
+            choices = {raced: list(compress(choices[raced], kept))}
+            residuals, w = cast(HeldOut, held_out(choices, slice(1, patience)))
+            found = np.hstack([found[0][kept.repeat(each)], residuals]), np.r_[found[1], w]
+        if found is None:  # all rows are the same, and so are all fits
+            return choices, np.zeros(each * prod(map(len, choices.values()))), 0
+        found = judged(*found), found[1]
+        score = model._scores(*found, loss)
+        return choices, score, tuning.choose(score, *found)
 
     def _predict(
-        self, choices: Choices, loss: Loss, size: int, X: Array, y: Array, w: Array, new: Array
+        self, choices: Choices, loss: Loss, each: int, X: Array, y: Array, w: Array, new: Array
     ) -> Array:
         units, X, y = self._standardize(X, y, w, loss)
-        predictions = self.model._predictions(loss, X, y, w, units.of_x(new), choices, size)
+        predictions = self.model._predictions(loss, X, y, w, units.of_x(new), choices, each)
         return predictions * units.y_scale + units.y_centre
 
     def _leave_one_out(self, data: ModelData, choices: Choices, loss: Loss) -> tuple[Array, Array]:

@@ -175,6 +175,9 @@ class KernelFeatures(Composed):
         space = space or dense_space(kernel, X)
         return space, loss.solve(space, y, w)
 
+    def _raced(self) -> str | None:
+        return "gamma" if self.kernel != "linear" and is_auto(self.gamma) else None
+
     def _extrapolates(self, choices: Choices) -> bool:
         return RELEVANCE in choices.get("gamma", ())  # a plain kernel falls back to the mean
 

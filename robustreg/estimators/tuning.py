@@ -8,13 +8,14 @@ import numpy as np
 
 from robustreg.data.folds import Split, make_folds, merge_rows
 from robustreg.data.model import ModelData
-from robustreg.numerics.arrays import Array
+from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.weighted import evenly, mad
 from robustreg.parallel import run_tasks
 from robustreg.report.progress import track
 
 FOLDS = 5
 _CAP = 5.0
+_BEATEN = 3.0
 _TIE = 1e-5  # scores this close, relatively, are equal, and the earlier setting wins
 
 # (X, y, w, new X) -> one row of predictions per setting; NaN where a setting cannot be fitted.
@@ -53,6 +54,17 @@ def choose(score: Array, residuals: Array, w: Array) -> int:
     return int(np.argmax(score <= score[best] + _TIE * mad(residuals[best], w)))
 
 
+def contenders(residuals: Array, w: Array, level: float, count: int) -> Mask:
+    """Which of `count` equal runs of settings may still win: those whose best setting does not
+    trail the best of all by `_BEATEN` standard errors of the paired difference in loss."""
+    score = scores(residuals, w, level).reshape(count, -1)
+    best = residuals.reshape(*score.shape, -1)[np.arange(count), score.argmin(axis=1)]
+    losses, share = np.abs(best) + (2 * level - 1) * best, w / w.sum()
+    gaps = losses - losses[score.min(axis=1).argmin()]
+    mean = gaps @ share
+    return mean <= _BEATEN * np.sqrt((gaps - mean[:, None]) ** 2 @ share**2)
+
+
 def _residuals(predict: Predictor, data: ModelData, split: Split) -> Array:
     train, test = data.take(split[0]), split[1]
     return data.y[test] - predict(train.X, train.y, train.frequencies, data.X[test])
@@ -66,14 +78,13 @@ def thin(data: ModelData, most: int) -> ModelData:
 
 
 def held_out_residuals(
-    predict: Predictor, data: ModelData, cv: Any, n_jobs: int | None, patience: int | None = None
+    predict: Predictor, data: ModelData, cv: Any, n_jobs: int | None, folds: slice = slice(None)
 ) -> tuple[Array, Array] | None:
-    """Residuals of every setting (rows) on the test rows of the first `patience` folds (columns),
+    """Residuals of every setting (rows) on the test rows of these `folds` (columns),
     and the weights of those rows. None if there are too few distinct rows for any fold."""
     w, splits = make_folds(data.X, data.y, data.frequencies, cv, data.groups)
-    if not splits:
+    if not (splits := splits[folds]):
         return None
-    splits = splits[:patience]
-    folds = run_tasks(partial(_residuals, predict, data.counted(w)), splits, n_jobs)
-    residuals = np.hstack(list(track(folds, len(splits), "Tuning")))
+    found = run_tasks(partial(_residuals, predict, data.counted(w)), splits, n_jobs)
+    residuals = np.hstack(list(track(found, len(splits), "Tuning")))
     return residuals, np.concatenate([w[test] for _, test in splits])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas, qr
+from scipy.linalg import blas, eigh, qr
 from scipy.sparse.linalg import LinearOperator, cg
 
 from robustreg.numerics.arrays import Array
@@ -16,6 +16,7 @@ from robustreg.numerics.linalg import svd
 from robustreg.numerics.weighted import evenly
 
 _SKETCH = 200  # columns of the kernel matrix that precondition it
+_SINGLE = 2e-6  # the least relative tolerance that products in single precision can meet
 
 
 def _times(K: Array, rows: Array) -> Array:
@@ -52,12 +53,25 @@ class _Coordinates:
     budget: int  # of steps
 
 
-def _eigenvectors(K: Array, w: Array) -> _Coordinates:
-    """On the axes of K, Z'WZ is diagonal but for the intercept, and so P is exact for any alpha."""
+def _eigenvectors(K: Array, w: Array, precision: type) -> _Coordinates:
+    """On the axes of K, Z'WZ is diagonal but for the intercept, and so P is exact for any alpha.
+
+    Only the turns to and from those axes have the given `precision`.
+    """
     root = np.sqrt(w)
-    values, axes = np.linalg.eigh(K * root * root[:, None])
-    Zt, ones = np.vstack([(axes * values).T / root, np.ones(len(w))]), root @ axes
+    values, axes = eigh(
+        K * root * root[:, None], driver="evd", overwrite_a=True, check_finite=False
+    )
+    ones, turn = root @ axes, (axes / root[:, None]).astype(precision)
     border = values * ones
+
+    def fitted(theta: Array) -> Array:
+        along = theta[:, :-1] * values + theta[:, -1:] * ones
+        return (along.astype(precision) @ turn.T).astype(np.float64)
+
+    def pulled(v: Array) -> Array:
+        along = v.astype(precision) @ turn
+        return np.column_stack([along * values, along @ ones])
 
     def divided(g: Array, alpha: Array) -> Array:
         inverse = 1 / (values**2 + alpha[:, None])
@@ -67,7 +81,7 @@ def _eigenvectors(K: Array, w: Array) -> _Coordinates:
     def restored(theta: Array) -> Array:
         return np.column_stack([theta[:, :-1] @ axes.T * root, theta[:, -1]])
 
-    return _Coordinates(lambda theta: theta @ Zt, lambda v: v @ Zt.T, divided, restored, 100)
+    return _Coordinates(fitted, pulled, divided, restored, 100)
 
 
 def _sketched(K: Array, w: Array, alpha: float) -> _Coordinates | None:
@@ -133,7 +147,8 @@ def huber_bounds(
     weighted root mean square of `tol`. Returns the kernel's coefficients and the intercept in a
     row for each problem, and the number of steps.
     """
-    Z = _eigenvectors(K, w) if np.ptp(alpha) else _sketched(K, w, alpha[0])
+    precision = np.float32 if tol > _SINGLE * np.sqrt(w @ targets[0] ** 2 / w.sum()) else np.float64
+    Z = _eigenvectors(K, w, precision) if np.ptp(alpha) else _sketched(K, w, alpha[0])
     if Z is None:
         return None
     answers = np.zeros((len(targets), len(w) + 1))

@@ -143,8 +143,8 @@ def pivoted_cholesky(
 ) -> int:  # fmt: skip
     """Fill rows of M until no share `missed` of a diagonal entry exceeds tol; return the rank.
 
-    It gives up at the rank `review` if over 1% of the trace is still missed, and at twice that
-    rank if the share missed is far from tol and has not fallen tenfold in between.
+    It gives up at the rank `review` if over 1% of the trace is still missed. There and at twice
+    that rank, also if that share is far from tol and has not fallen tenfold since half the rank.
     """
     n, reviewed = len(lengths), 0.0
     for rank in range(len(M)):
@@ -154,8 +154,9 @@ def pivoted_cholesky(
             # Far from the pivots, rows tie but for rounding error; the first of them wins.
             if missed[i] * whole[i] > largest and missed[i] > tol:
                 pivot, largest = i, missed[i] * whole[i] * (1 + 1e-9)
-        reviewed = total if rank == review else reviewed
-        slow = rank == 2 * review and total > max(0.1 * reviewed, 1e4 * tol * n)
+        due = rank == review or rank == 2 * review
+        slow = due and total > max(0.1 * reviewed, 1e4 * tol * n)
+        reviewed = total if due or rank == review // 2 else reviewed
         if largest == 0 or slow or (rank == review and total > 0.01 * n):
             return rank
         row, pivots[rank] = M[rank], pivot

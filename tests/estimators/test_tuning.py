@@ -106,3 +106,14 @@ def test_wide_data_stop_the_search_early_only_where_light_penalties_lose(noise, 
     whole = rr.SVR(C=np.array([0.01, 0.1, 1, 10, 100]) / 12).fit(X, y)
     assert (len(default.cv_results_["C"]) < len(whole.cv_results_["C"])) == shortened
     assert default.best_params_ == pytest.approx(whole.best_params_)
+
+
+def test_kernels_that_the_first_fold_rules_out_leave_the_others_scores_as_they_were():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(500, 1))
+    y = np.sin(25 * X[:, 0]) + 0.2 * rng.standard_t(3, 500)
+    raced = rr.SVR(kernel="rbf").fit(X, y)
+    whole = rr.SVR(kernel="rbf", gamma=[4.0**k for k in range(-1, 4)]).fit(X, y)
+    kept = np.isin(whole.cv_results_["gamma"], raced.cv_results_["gamma"])
+    assert 0 < kept.mean() < 1 and raced.best_params_ == whole.best_params_
+    assert raced.cv_results_["score"] == pytest.approx(whole.cv_results_["score"][kept])
