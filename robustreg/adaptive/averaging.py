@@ -153,7 +153,7 @@ class ModelAverage:
 
     `theta` is the posterior mean and `unshrunk` least squares; `edf` and `rank` count the degrees
     of freedom of each. `cost` is minus the log marginal likelihood. The fit is `exact` if its
-    residuals are within `rounding`.
+    residuals are within `rounding`. A `rough` one samples the sparse prior only briefly.
     """
 
     def __init__(
@@ -202,10 +202,10 @@ class ModelAverage:
         self._along = noise * (factors + spread * z * z / variance)
         self._beyond = noise[-1] * factors[-1] / max(1 - factors[-1], 0.01)
         if rank > 2 and self._n > 3:
-            sparse = self.sparse(c.SWEEPS[0])
-            promising = sparse.evidence > evidence - c.HOPELESS
-            if promising and not rough and 4 * rank > c.SWEEPS[0]:
-                sparse = self.sparse(min(c.SWEEPS[0] + 2 * rank, c.SWEEPS[1]))
+            least, sweeps = c.SWEEPS[0], min(c.SWEEPS[0] + 2 * rank, c.SWEEPS[1])
+            sparse = self.sparse(least if rank > least else sweeps)
+            if rank > least and not rough and sparse.evidence > evidence - c.HOPELESS:
+                sparse = self.sparse(sweeps)
             self._sparse = sparse
             if self.df >= 2:  # columns that are exact combinations of others share out an effect
                 sparse.mean = fit.axes @ (sparse.mean @ fit.axes)
@@ -232,9 +232,11 @@ class ModelAverage:
     def leverages(self, D: Array) -> Array:
         """Posterior variance of the fit at each row, over the error variance."""
         fit, F = self.fit, D[:, self.fit.free]
-        Z = (D[:, fit.rest] - F @ fit.projection) * fit.unit
-        scores = (Z @ fit.axes) ** 2
-        h = scores @ self._along
+        Z = D.take(fit.rest, axis=1)
+        Z -= F @ fit.projection
+        Z *= fit.unit
+        scores = Z @ fit.axes
+        h = np.square(scores, out=scores) @ self._along
         if scores.shape[1] < Z.shape[1]:
             h += self._beyond * np.maximum(np.einsum("ij,ij->i", Z, Z) - scores.sum(axis=1), 0)
         if self._share > 1e-3:

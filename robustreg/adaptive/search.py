@@ -217,7 +217,7 @@ def _judge_again(layout: Layout, criterion: Criterion) -> Split:
     for split in sorted(criterion.found.values(), key=lambda split: split.cost):
         if split.cost < best.cost + c.CLOSE and all(disagree(split, each) for each in rivals):
             rivals.append(split)
-    if len(rivals) == 1:
+    if len(rivals) == 1 or len(best.theta) - layout.n_free < c.FEW_SLOPES:
         return best
     D = layout.D * criterion.unit[:, None]
     for split in rivals:

@@ -30,7 +30,7 @@ FAR_CHARGE = 4.0  # for giving far rows shares of their own
 FAR_CREDIT = 9.0  # for such a clump that is also far in X, as two faults seldom meet by chance
 MISSED = 2.0  # scales of held-out error from which being far counts against rows
 FEW_ROWS = 40  # in smaller samples, far clusters and quiet halves are often chance
-CLOSE = 30.0  # nats within which far rows are judged again, under the whole average of priors
+CLOSE = 15.0  # nats within which a group of rows is judged again, under the whole average of priors
 
 # The error model
 LEVEL = 0.05  # the chance that a clean normal sample has any flag
@@ -53,7 +53,7 @@ ODDS = (0.45, 0.3, 0.05, 0.05)  # of the powers; leading components; any one; fe
 SPIKY = 5.0  # a kurtosis that few normal samples reach; beyond it, a column rests on a few rows
 LEAST_SLAB = 4.0  # a slope that counts as non-zero has at least this mean squared t
 MOST_ACTIVE = 100  # columns at a time under the sparse prior; denser fits are the others' job
-SWEEPS = (32, 300, 2000)  # of the sampler: least and most for a fit, and for inclusion
+SWEEPS = (24, 300, 2000)  # of the sampler: least and most for a fit, and for inclusion
 HOPELESS = 5.0  # nats behind the other priors, after the least sweeps, at which the sampler stops
 OVERWHELMING = 30.0  # a slope with this t needs no shrinking, and says nothing about the others
 FEW_SLOPES = 5  # fewer say little about their prior, so shrinking fades out towards one slope

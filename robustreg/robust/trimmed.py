@@ -174,12 +174,14 @@ def trimmed_candidates(
     lengths, sides = np.einsum("ij,ij->i", Z, Z), [residuals, -residuals, Z[:, -1], -Z[:, -1]]
     found = np.array([lengths, Z[:, -1] ** 2, residuals**2, *extra, *sides])
     found[-4:] -= found[-4:].min(axis=1, keepdims=True)
-    objectives = concentrate(D, w, found, share, penalty, True, 3)
-    order = objectives.argsort()
-    ranked, distinct = objectives[order], np.ones(len(order), dtype=bool)
-    distinct[1:] = ranked[1:] - ranked[:-1] > 1e-9 * ranked[1:]
-    found = found[order[distinct][:3]]
-    return found[concentrate(D, w, found, share, penalty, True, 30).argsort()]
+    for steps in 3, 30:
+        objectives = concentrate(D, w, found, share, penalty, True, steps).tolist()
+        best: list[int] = []
+        for i in sorted(range(len(found)), key=objectives.__getitem__):
+            if not best or objectives[i] - objectives[best[-1]] > 1e-9 * objectives[i]:
+                best.append(i)
+        found = found[best[:3]]
+    return found
 
 
 def trimmed_regression(X: Array, y: Array, w: Array, coverage: float = 0.5) -> Trimmed:
