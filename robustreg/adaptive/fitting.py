@@ -8,7 +8,7 @@ from robustreg.adaptive.averaging import ModelAverage
 from robustreg.adaptive.layout import Layout
 from robustreg.adaptive.scores import scores_of
 from robustreg.adaptive.steps import Solution, solve, solve_trusting
-from robustreg.data.folds import merge_rows
+from robustreg.data.folds import sort_rows
 from robustreg.data.model import ModelData
 from robustreg.fits import ErrorModel, Fit, RowWeights
 from robustreg.numerics.arrays import Array, Indices, Mask
@@ -22,12 +22,14 @@ def fit_rows(data: ModelData, shrink: bool = True, screen: bool = True) -> Fit:
     """Fit the distinct rows in a standard order, so that the caller's order cannot matter."""
     used = data.mass > 0
     kinds = None if data.weights is None else np.unique(data.weights, return_inverse=True)[1]
-    rows, w = merge_rows(data.X, data.y, data.frequencies * used, kinds)
+    rows, first = sort_rows(data.X, data.y, used, kinds)
+    source = np.zeros(len(used), dtype=np.intp)  # each row's position among the distinct ones
+    source[rows] = first.cumsum() - 1
+    rows, w = rows[first], np.bincount(source, data.frequencies * used)
     w, weights = as_counts(w), None if data.weights is None else data.weights[rows]
     if weights is not None and weights.min() == weights.max():
         weights = None
     layout = Layout(data, rows, w)
-    source = _sources(data, rows, used)
     if screen:
         solution = solve(layout, w, weights, _dependence(data, layout, w, source, used), shrink)
     else:
@@ -52,19 +54,6 @@ def _plane(layout: Layout, theta: Array) -> Fit:
 
 def _unshrunk(solution: Solution) -> Fit:
     return _plane(solution.layout, solution.levelled(solution.average.unshrunk))
-
-
-def _sources(data: ModelData, rows: Indices, used: Mask) -> Indices:
-    """For each row that is used, the position of its equal among the distinct `rows`."""
-    source, copies = np.zeros(len(data.y), dtype=np.intp), used.copy()
-    source[rows], copies[rows] = np.arange(len(rows)), False
-    if copies.any():
-        weights = [] if data.weights is None else [data.weights]
-        table = np.ascontiguousarray(np.column_stack([data.X, data.y, *weights]) + 0.0)
-        keys = table.view(f"V{table.itemsize * table.shape[1]}").ravel()
-        order = keys[rows].argsort()
-        source[copies] = order[keys[rows[order]].searchsorted(keys[copies])]
-    return source
 
 
 def _dependence(data: ModelData, layout: Layout, w: Array, source: Indices, used: Mask) -> float:

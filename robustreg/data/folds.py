@@ -5,29 +5,37 @@ from typing import Any
 
 import numpy as np
 
-from robustreg.numerics.arrays import Array, Indices
+from robustreg.numerics.arrays import Array, Indices, Mask
 
 Split = tuple[Indices, Indices]
+
+
+def sort_rows(
+    X: Array, y: Array, w: Array | Mask, groups: Indices | None = None
+) -> tuple[Indices, Mask]:
+    """The rows of positive weight, sorted by y, X and group, and which differ from the last."""
+    rows = w.nonzero()[0]
+    rows = rows[y[rows].argsort()]
+    first, ranked = np.ones(len(rows), dtype=bool), y[rows]
+    first[1:] = ranked[1:] != ranked[:-1]
+    start, p = 0, X.shape[1]
+    while not first.all() and start <= p:  # a column or two settle most ties, so few are read
+        tied, stop = np.flatnonzero(~first | np.r_[~first[1:], False]), 2 * start + 1
+        keys = X[rows[tied], start:stop]
+        if stop > p and groups is not None:
+            keys = np.column_stack([keys, groups[rows[tied]]])
+        order = np.lexsort([*keys.T[::-1], first[tied].cumsum()])
+        rows[tied], keys, start = rows[tied[order]], keys[order], stop
+        first[tied[1:]] |= (keys[1:] != keys[:-1]).any(axis=1)
+    return rows, first
 
 
 def merge_rows(
     X: Array, y: Array, w: Array, groups: Indices | None = None
 ) -> tuple[Indices, Array]:
     """The distinct rows of positive weight, sorted by y and then X, and their summed weights."""
-    rows = np.flatnonzero(w)
-    rows = rows[y[rows].argsort()]
-    repeats = y[rows[1:]] == y[rows[:-1]]
-    if not repeats.any():
-        return rows, w[rows]
-    tied = np.flatnonzero(np.r_[repeats, False] | np.r_[False, repeats])
-    keys = np.column_stack([y[rows[tied]], X[rows[tied]]])
-    if groups is not None:
-        keys = np.column_stack([keys, groups[rows[tied]]])
-    order = np.lexsort(keys.T[::-1])
-    rows[tied], keys = rows[tied][order], keys[order]
-    first = np.ones(len(rows), dtype=bool)
-    first[tied[1:]] = (keys[1:] != keys[:-1]).any(axis=1)
-    return rows[first], np.add.reduceat(w[rows], np.flatnonzero(first))
+    rows, first = sort_rows(X, y, w, groups)
+    return rows[first], np.add.reduceat(w[rows], first.nonzero()[0])
 
 
 def make_folds(
