@@ -30,7 +30,7 @@ TARGET, TUBE_LO, TUBE_HI, CAP_LO, CAP_HI, CURVATURE, SIGMA, BEND, PARENT = range
 
 MAX_STEPS, MAX_PROXIMAL, MAX_ROUNDS = 1000, 300, 1000
 SETTLED = 100  # a round that moves no residual by this many tolerances is the last
-_START = 1e-3  # the tolerance of a bounded loss's first round, which only gives it a start
+_START = 1e-2  # the tolerance of a bounded loss's first round, which only gives it a start
 ATTAINABLE = 1e-6  # the tolerance once sigma has long been held at its limit
 COLD = np.empty(0)
 _BLOCK = 512  # rows gathered at a time for the Hessian
@@ -160,7 +160,9 @@ def _track_rows(
             member[rows[a]] = False
             if not afresh:
                 _delete(R, before - (a - m), m)
-    for i in range(len(zone) * (m < n_active)):
+    for i in range(len(zone)):
+        if m == n_active:
+            break
         rows[np.uint64(m)] = i
         m += (zone[i] > 0) > member[i]
     for a in range(stay, m):
@@ -264,46 +266,51 @@ def _line_search(
     """The exact minimum along the step, in (0, 1]; -1 if no row changes zone on the way.
 
     The derivative is piecewise linear, with a knot wherever a row crosses between zones. Its root
-    is found by repeatedly discarding the knots on one side of a pivot.
+    is bracketed by a few secants, the knots outside the bracket are discarded, and so on.
     """
     at, jump, m = knots[0], knots[1], 0
-    tube = problem[TUBE_LO] + problem[TUBE_HI] > 0
+    changes, now, then = 0, work[_ZONE], work[_NEXT]
+    for row in range(len(now)):
+        changes += now[row] != then[row]
+    if changes == 0:
+        return -1.0
     changes = 0
-    for row in range(work.shape[1]):
+    for row in range(len(now)):
         listed[np.uint64(changes)] = row
-        changes += work[_ZONE, row] != work[_NEXT, row]
+        changes += now[row] != then[row]
+    tube_lo, tube_hi = problem[TUBE_LO], problem[TUBE_HI]
+    low, high, tube = problem[CAP_LO] / c, problem[CAP_HI] / c, tube_lo + tube_hi > 0
     for a in range(changes):
         i = np.uint64(listed[a])
-        old, new = int(abs(work[_ZONE, i])), int(abs(work[_NEXT, i]))
-        q, width = work[_Q, i], work[_SHARE, i] / c
-        for edge in range(min(old, new), max(old, new)):
-            if edge == 0:
-                z = -problem[TUBE_LO] - problem[CAP_LO] * width
-            elif edge == 3 or not tube:
-                z = problem[TUBE_HI] + problem[CAP_HI] * width
-            else:
-                z = -problem[TUBE_LO] if edge == 1 else problem[TUBE_HI]
-            at[m] = min(max((work[_Z, i] - z) / q, 0.0), 1.0)
-            jump[m] = c * w[i] * q * q * (1 if (edge % 2 == 0) == (new > old) else -1)
-            m += 1
-    if m == 0:
-        return -1.0
-    left, right, pivot = 0.0, 1.0, 1.0
+        old, new, q, share = abs(now[i]), abs(then[i]), work[_Q, i], work[_SHARE, i]
+        z, inverse, size = work[_Z, i], 1 / q, c * w[i] * q * abs(q)
+        for edge in range(4 if tube else 2):  # the one between the zones edge and edge + 1
+            outer = -tube_lo - low * share if edge == 0 else tube_hi + high * share
+            place = outer if edge in (0, 3) or not tube else (-tube_lo if edge == 1 else tube_hi)
+            at[np.uint64(m)] = min(max((z - place) * inverse, 0.0), 1.0)
+            jump[np.uint64(m)] = size if edge % 2 else -size
+            m += (min(old, new) <= edge) & (edge < max(old, new))
+    left, right, pivot, at_right, counted = 0.0, 1.0, 1.0, 0.0, -1.0
     while True:
-        value, rise = slope + curvature * (pivot - left), 0.0
-        for j in range(m):
-            passed = jump[j] * (at[j] <= pivot)
-            value += passed * (pivot - at[j])
-            rise += passed
-        if value < 0:
-            left, slope, curvature = pivot, value, curvature + rise
-        else:
-            right = pivot
+        start, base, bend = left, slope, curvature
+        for _ in range(3 if m > 16 else 1):
+            value, rise = base + bend * (pivot - start), 0.0
+            for j in range(m):
+                passed = jump[j] * (at[j] <= pivot)
+                value += passed * (pivot - at[j])
+                rise += passed
+            if value < 0:
+                left, counted, slope, curvature = pivot, pivot, value, bend + rise
+            else:
+                right, at_right = pivot, value
+            if not left < right:
+                return right
+            pivot = left + (right - left) * slope / (slope - at_right)
         kept = 0
         for j in range(m):
             place = at[j]
             at[np.uint64(kept)], jump[np.uint64(kept)] = place, jump[j]
-            kept += place > pivot if value < 0 else place < pivot
+            kept += (place > counted) & (place < right)
         m = kept
         if m == 0:
             return min(left - slope / curvature, right) if curvature > 0 else right
@@ -432,9 +439,12 @@ def majorise(residuals: Array, w: Array, problem: Array, share: Array) -> float:
     """The summed bounded loss. `share` gets its slope at each residual, relative to that at 0."""
     bend, ratio, total = problem[BEND], problem[CAP_LO] / problem[CAP_HI], 0.0
     for i in range(len(residuals)):
-        share[i] = np.exp(-min(2 * bend * max(residuals[i], -ratio * residuals[i]), 100.0))
-    for i in range(len(residuals)):
-        decay, inverse = share[i], 1 / (1 + share[i])
+        # exp(-x) as the 1024th power of a series, to 12 digits. A call to exp would not vectorise.
+        t, decay = min(2 * bend * max(residuals[i], -ratio * residuals[i]), 100.0) / 1024, 1.0
+        for order in range(8, 0, -1):
+            decay = 1 - t * decay * (1 / order)
+        decay = decay**1024
+        inverse = 1 / (1 + decay)
         share[i] = 4 * decay * inverse * inverse
         total += w[i] * (1 - decay) * inverse
     return total * problem[CAP_HI] / bend
