@@ -1,4 +1,4 @@
-"""Conjugate gradients for smooth losses on a large kernel matrix, which they never factorise.
+"""Conjugate gradients for smooth losses on a large kernel matrix, or on many features.
 
 Each function returns None if it has not converged at a fraction of the cost of a factorisation.
 """
@@ -12,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.jit import jit
-from robustreg.numerics.linalg import svd
+from robustreg.numerics.linalg import spectrum, svd
 from robustreg.numerics.weighted import evenly
 
 _SKETCH = 200  # columns of the kernel matrix that precondition it
@@ -44,7 +44,7 @@ def ridge_residuals(K: Array, y: Array, w: Array, C: float, tol: float) -> Array
 
 @dataclass
 class _Coordinates:
-    """The design Z = [K sqrt(W), 1] in some orthonormal coordinates. Each map acts on rows."""
+    """A design Z, such as [K sqrt(W), 1], in orthonormal coordinates. Each map acts on rows."""
 
     fitted: Callable[[Array], Array]  # theta to Z theta
     pulled: Callable[[Array], Array]  # v to Z'v
@@ -82,6 +82,19 @@ def _eigenvectors(K: Array, w: Array, precision: type) -> _Coordinates:
         return np.column_stack([theta[:, :-1] @ axes.T * root, theta[:, -1]])
 
     return _Coordinates(fitted, pulled, divided, restored, 100)
+
+
+def _components(Zt: Array, w: Array, precision: type) -> _Coordinates:
+    """On the principal axes of any design, Z'WZ is diagonal."""
+    variances, axes = spectrum(Zt.T, w)
+    scores: Array = (axes.T @ Zt).astype(precision)
+    return _Coordinates(
+        lambda theta: (theta.astype(precision) @ scores).astype(np.float64),
+        lambda v: (v.astype(precision) @ scores.T).astype(np.float64),
+        lambda g, alpha: g / (variances * w.sum() + alpha[:, None]),
+        lambda theta: theta @ axes.T,
+        100,
+    )
 
 
 def _sketched(K: Array, w: Array, alpha: float) -> _Coordinates | None:
@@ -137,21 +150,26 @@ def _step_lengths(
 
 
 def huber_bounds(
-    K: Array, w: Array, targets: Array, alpha: Array, C: Array, caps: Array, tol: float
-) -> tuple[Array, int] | None:
+    K: Array, w: Array, targets: Array, alpha: Array, C: Array, caps: Array, tol: float,
+    dense: bool = True,
+) -> tuple[Array, int] | None:  # fmt: skip
     """Minimise alpha |theta|^2/2 + sum w [e^2/2 + g(e)] with e = target - Z theta, for each row of
-    the targets. The slope of g is C e, cut to [-cap, 0].
+    the targets. The slope of g is C e, cut to [-cap, 0]. Unless `dense`, K is Z' itself.
 
     The Hessian lies between 1 and 1 + C times that of a ridge regression, which preconditions it.
     Since P is below the Hessian, g'P^-1 g bounds the error: the fitted values are within a
-    weighted root mean square of `tol`. Returns the kernel's coefficients and the intercept in a
+    weighted root mean square of `tol`. Returns the coefficients and the intercept in a
     row for each problem, and the number of steps.
     """
     precision = np.float32 if tol > _SINGLE * np.sqrt(w @ targets[0] ** 2 / w.sum()) else np.float64
-    Z = _eigenvectors(K, w, precision) if np.ptp(alpha) else _sketched(K, w, alpha[0])
+    Z: _Coordinates | None
+    if dense:
+        Z = _eigenvectors(K, w, precision) if np.ptp(alpha) else _sketched(K, w, alpha[0])
+    else:
+        Z = _components(K, w, precision)
     if Z is None:
         return None
-    answers = np.zeros((len(targets), len(w) + 1))
+    answers = np.zeros((len(targets), Z.pulled(targets[:1]).shape[1]))
     theta, direction, before = answers.copy(), answers.copy(), answers.copy()
     e, size, unsolved = targets.copy(), np.ones(len(targets)), np.arange(len(targets))
     for steps in range(1, Z.budget):

@@ -14,6 +14,7 @@ from robustreg.solvers.spaces import Space
 Grid = dict[str, Array]
 
 TOL = 1e-9  # of the optimality conditions, relative to the spread of y
+_NEAR = 0.2  # typical residuals: a search lets rows this near an expectile keep the other weight
 _GAP, _FAR = 100.0, 1e8
 
 
@@ -112,7 +113,7 @@ class Loss:
     level: float = 0.5  # the quantile of y that it estimates, which decides how to score a fit
     rough: bool = False  # whether it may err by a small share of the noise, if it knows that
     exact_leave_one_out: ClassVar[bool] = False
-    at_once: ClassVar[bool] = False  # whether a rough search on many features solves a grid at once
+    at_once: bool = False  # whether a rough search on many features solves a grid at once
     resistant: ClassVar[bool] = False  # whether the pull of an outlier in y is bounded
     table: Array
 
@@ -194,13 +195,16 @@ class Expectiles(Loss):
 
     def _bound(self, space: Space, y: Array, w: Array, side: int, tol: float) -> Path:
         path = Path(np.empty((len(self.table), len(space.M))), np.empty(len(self.table)), 0)
-        v, slack = np.ones(len(y)), tol * locate(y)[1]
+        v, spread = np.ones(len(y)), locate(y)[1]
         for j, problem in enumerate(self.table):
             for _ in range(100):
                 fit = minimise(space.M, space.dense, y, w * v, problem[None], tol)
                 excess = side * (y - fit.coef[0] @ space.M - fit.intercept)
                 used, v = v, np.where(excess > 0, 1.6, 0.4)
                 path.steps += 1
+                slack = tol * spread + (
+                    _NEAR * np.sort(np.abs(excess))[len(y) // 2] if self.rough else 0
+                )
                 if settled := bool(np.all((v == used) | (np.abs(excess) <= slack))):
                     break
             path.coef[j], path.intercept[j] = fit.coef[0], fit.intercept[0]

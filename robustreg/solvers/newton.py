@@ -31,6 +31,7 @@ TARGET, TUBE_LO, TUBE_HI, CAP_LO, CAP_HI, CURVATURE, SIGMA, BEND, PARENT = range
 MAX_STEPS, MAX_PROXIMAL, MAX_ROUNDS = 1000, 300, 1000
 SETTLED = 100  # a round that moves no residual by this many tolerances is the last
 _START = 1e-2  # the tolerance of a bounded loss's first round, which only gives it a start
+_SLOW = 20  # steps in a round, from which its zone was too narrow for the distance that it went
 ATTAINABLE = 1e-6  # the tolerance once sigma has long been held at its limit
 COLD = np.empty(0)
 _BLOCK = 512  # rows gathered at a time for the Hessian
@@ -510,7 +511,7 @@ def solve(
             share.fill(1.0)
         steps, converged, rounds = 0, False, 0
         while rounds < MAX_ROUNDS:
-            converged = False
+            converged, before = False, steps
             for attempt in range(MAX_PROXIMAL):
                 sigma = min(sigma, limit)
                 exact = sigma >= problem[CURVATURE]
@@ -537,12 +538,13 @@ def solve(
                 b = _centre_intercept(work, t, problem, b)
             if bend == 0:
                 break
-            objective, beyond = 0.0, 0
+            objective, beyond, moved = 0.0, 0, 0.0
             for j in range(k):
                 objective += x[j] * (F[j] if dense else x[j]) / 2
             for i in range(n):
                 r = t[i] - F[i] - b
                 beyond += rounds == 0 or abs(r - last[i]) > SETTLED * tol * scale
+                moved += (r - last[i]) ** 2
                 last[i] = r
             objective += majorise(last, w, problem, share)
             history[rounds] = objective
@@ -552,6 +554,8 @@ def solve(
             converged = False
             if rounds == 1 and cold:
                 sigma = 30 * start
+            elif rounds > 1 and steps - before > _SLOW:  # widen the zone to a tenth of the move
+                sigma = min(sigma, max(30 * start, 10 * problem[CAP_HI] / np.sqrt(moved / n)))
         for j in range(k):
             answer[j] = x[j]
         answer[k], answer[k + 1], answer[k + 2] = b, steps, converged

@@ -77,7 +77,7 @@ class Reweighted(Loss):
     resistant = True
 
     def __init__(self, loss: Loss) -> None:
-        self.loss, self.free = loss, loss.free
+        self.loss, self.free, self.at_once = loss, loss.free, loss.at_once
 
     def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
         weights, residuals = resistant_weights(space, y, w)

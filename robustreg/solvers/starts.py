@@ -19,6 +19,7 @@ _STEPS = 10  # in a round, after which the steps' weight and a bounded loss's ca
 _RELAXATION = 1.7
 _WIDTH = 0.3  # of the zone in which a multiplier goes from 0 to its cap, in typical residuals
 _NARROWER = 100  # the factor by which the first zone of Newton's method is narrower
+_FINEST = 1e-4  # the least typical residual, as a share of the target's scale
 _CONVEX = 0.05  # the tolerance of the convex fit from which a bounded loss descends
 # For comparing settings and for a start: the most rounds, and the tolerance, which is how far the
 # last round may move the fit, or leave it from its copy, in zones.
@@ -93,7 +94,8 @@ class Alternating:
             own, coef, before = state[:, moving], theta[moving], r[moving]
             self._round(t, problems[moving], caps[moving] / zones[moving], coef, own)
             state[:, moving], theta[moving] = own, coef
-            zone = _WIDTH * np.array([[_typical(row)] for row in e[moving]])
+            zeros = np.minimum(np.count_nonzero(e[moving] == 0, axis=1), len(self.A))
+            zone = _WIDTH * np.array(list(map(_typical, r[moving], zeros)))[:, None]
             u[moving] *= zone / zones[moving]
             squares = (r[moving] - before) ** 2 + (_STEPS * (r - e)[moving]) ** 2
             zones[moving], unrest = zone, np.sqrt(squares @ w / w.sum()) / zone[:, 0]
@@ -110,10 +112,10 @@ class Alternating:
         return Near(x, intercept, scale * e, scale * rho * u, shares, _NARROWER * rho[:, 0])
 
 
-def _typical(residuals: Array) -> float:
-    """The median size of those that are not 0, and no less than single precision can follow."""
-    sizes = np.sort(np.abs(residuals))
-    return max(float(sizes[(sizes.searchsorted(0, "right") + len(sizes) - 1) // 2]), 1e-3)
+def _typical(residuals: Array, zeros: int) -> float:
+    """The median size beyond the rows on the fit, and no less than single precision can follow."""
+    middle = (zeros + len(residuals) - 1) // 2
+    return max(float(np.partition(np.abs(residuals), middle)[middle]), _FINEST)
 
 
 def prepared(M: Array, dense: bool, free: bool, w: Array) -> Alternating | None:

@@ -10,7 +10,7 @@ from scipy.linalg import blas, lapack
 
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.linalg import spectrum
-from robustreg.solvers import conjugate, newton
+from robustreg.solvers import conjugate, newton, starts
 from robustreg.solvers.losses import (
     TOL,
     Grid,
@@ -110,6 +110,7 @@ class Twin(Loss):
         self.alphas, self.epsilons = grid["alpha"], grid["epsilon"]
         each = settings({name: values for name, values in grid.items() if name != "alpha"})
         C, n_targets = each["C"], len(self.epsilons)
+        self.at_once = "delta" in grid  # conjugate gradients need a smooth g
         position = np.arange(len(C))
         if "delta" in grid:
             self.table = problems((C * each["delta"], 0.0), curvature=C)
@@ -125,13 +126,14 @@ class Twin(Loss):
     def solve(self, space: Space, y: Array, w: Array, tol: float = TOL) -> Path:
         centre, spread = locate(y)
         spread = max(spread, 1e-4 * abs(centre))
-        if space.dense and len(y) >= _MANY_ROWS and self.table[0, newton.CURVATURE] < np.inf:
+        many = self.rough and space.linear and starts.pays(*space.M.shape)
+        if self.at_once and (len(y) >= _MANY_ROWS if space.dense else many):
             allowed = spread * (max(tol, _ROUGH) if self.rough else tol)
-            if path := self._iterated(space.M, y, w, allowed):
+            if path := self._iterated(space, y, w, allowed):
                 return path
         return self._factorised(space, y, w, spread, tol)
 
-    def _iterated(self, K: Array, y: Array, w: Array, allowed: float) -> Path | None:
+    def _iterated(self, space: Space, y: Array, w: Array, allowed: float) -> Path | None:
         """Both bounds of every setting at once, where g is smooth."""
         shape = 2, len(self.alphas), len(self.table)
         side, which, row = np.indices(shape).reshape(3, -1)
@@ -139,7 +141,8 @@ class Twin(Loss):
         epsilon = self.epsilons[table[:, newton.TARGET].astype(np.intp)]
         targets = np.outer(1 - 2 * side, y) - epsilon[:, None]
         C, caps = table.T[[newton.CURVATURE, newton.CAP_LO]]
-        found = conjugate.huber_bounds(K, w, targets, self.alphas[which], C, caps, allowed)
+        M, alphas = space.M if space.dense else _Design(space, w).Zt, self.alphas[which]
+        found = conjugate.huber_bounds(M, w, targets, alphas, C, caps, allowed, space.dense)
         if found is None:
             return None
         lower, mirrored = np.split(found[0], 2)

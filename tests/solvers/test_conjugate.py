@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import robustreg as rr
-from robustreg.solvers import conjugate, twins
+from robustreg.solvers import conjugate, starts, twins
 from robustreg.solvers.kernels import Kernel, dense_space
 
 
@@ -33,7 +33,7 @@ def test_twin_bounds_are_those_of_the_exact_solver(gamma, alphas, weights):
     space = dense_space(Kernel("rbf", gamma), X)
     grid = {"alpha": alphas, "C": weights, "delta": [1.345, 0.1], "epsilon": [0.0, 0.2]}
     loss = twins.Twin({name: np.array(values) for name, values in grid.items()})
-    found, exact = loss._iterated(space.M, y, w, 1e-9), loss._factorised(space, y, w, 1.0, 1e-10)
+    found, exact = loss._iterated(space, y, w, 1e-9), loss._factorised(space, y, w, 1.0, 1e-10)
     new = space.embed(sample(2)[0]).T
     for ours, theirs in (found, exact), (found.half_width, exact.half_width):
         expected = theirs.coef @ new + theirs.intercept[:, None]
@@ -66,3 +66,13 @@ def test_tuning_and_falling_back_give_the_exact_fit(gamma, monkeypatch):
     assert found.params == exact.params
     assert found.cv_results["score"] == pytest.approx(exact.cv_results["score"], rel=1e-4)
     assert found.predict(X) == pytest.approx(exact.predict(X), abs=1e-6)
+
+
+def test_a_search_on_many_columns_has_the_scores_of_the_exact_solver(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 40)) + rng.normal(size=(200, 1))
+    y = X[:, :5].sum(axis=1) + rng.standard_t(3, 200)
+    exact = rr.RHNTSVR(reweight=False).fit(X, y).cv_results_["score"]
+    monkeypatch.setattr(starts, "_MANY_FEATURES", 40)
+    iterated = rr.RHNTSVR(reweight=False).fit(X, y).cv_results_["score"]
+    assert iterated == pytest.approx(exact, rel=1e-4) and (iterated != exact).all()

@@ -7,6 +7,8 @@ import robustreg as rr
 from robustreg.solvers import starts
 from robustreg.solvers.losses import minimise, problems
 from robustreg.solvers.newton import ATTAINABLE
+from robustreg.solvers.resistant import resistant_weights
+from robustreg.solvers.spaces import Space
 
 
 @pytest.mark.parametrize("free", [True, False])
@@ -68,3 +70,14 @@ def test_a_search_on_near_solutions_has_the_scores_of_the_exact_one(model, monke
     assert near.best_params_ == exact.best_params_
     assert near.cv_results_["score"] == pytest.approx(exact.cv_results_["score"], rel=0.02)
     assert near.predict(X) == pytest.approx(exact.predict(X), abs=1e-4)
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-2, 1e-4, 1e-6])
+def test_a_rough_pilot_finds_noise_far_below_the_outliers(noise, monkeypatch):
+    rng = np.random.default_rng(4)
+    space, w = Space(rng.normal(size=(100, 400))), np.ones(400)
+    y = space.M.mean(axis=0) * 10 + noise * rng.normal(size=400) + 15 * (np.arange(400) < 40)
+    exact = resistant_weights(space, y, w)[0]
+    monkeypatch.setattr(starts, "_MANY_FEATURES", 100)
+    weights = resistant_weights(space, y, w)[0]
+    assert not weights[:40].any() and np.abs(weights - exact).mean() < 0.02
