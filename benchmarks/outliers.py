@@ -116,6 +116,35 @@ def curves(draws=300):
     return pd.DataFrame(rows)
 
 
+def other_methods(draws=200):
+    """% of clean samples with a flag; and % found of ten rows that are 6 SDs off the plane."""
+    settings = {
+        "ols": {},
+        "m": {},
+        "mm": {},
+        "lts": {},
+        "svr": {"C": 1.0, "epsilon": 0.1},
+        "rhntsvr": {"C": 1.0, "alpha": 0.1, "delta": 1.345},
+    }
+
+    def flagged(X, y, method):
+        data = pd.DataFrame(X).add_prefix("x").assign(y=y)
+        return rr.fit("y ~ .", data, method, **settings[method]).flags
+
+    rows = {}
+    for n, p in (20, 3), (50, 5), (50, 20), (1000, 3):
+        samples = [plane(seed, n, p) for seed in range(draws)]
+        rows[f"clean, {n} × {p}"] = {
+            method: np.mean([flagged(*each, method).any() for each in samples])
+            for method in settings
+        }
+    samples = [contaminated(seed, 10, 6, 0) for seed in range(draws)]
+    rows["found, 100 × 3"] = {
+        method: np.mean([flagged(*each, method)[:10] for each in samples]) for method in settings
+    }
+    return (100 * pd.DataFrame(rows).T).round(1).rename_axis("%").reset_index()
+
+
 def speed():
     rows = []
     for n, p in [(50, 5), (5000, 1), (5000, 5), (5000, 50), (500_000, 5), (100_000, 50)]:
@@ -134,4 +163,5 @@ if __name__ == "__main__":
         publish("outliers-false-alarms", false_alarms())
         publish("outliers-power", power())
         publish("outliers-curves", curves())
+        publish("outliers-methods", other_methods())
         publish("outliers-speed", speed())
