@@ -1,9 +1,10 @@
 """A spike-and-slab prior on the slopes, explored by a collapsed Gibbs sampler.
 
-A subset S of k columns has the prior k! (p - k)! / (p + 1)!, times each one's `favour`: the fourth
-power of its length, over their mean. Its slopes are normal, with the errors' variance over `ridge`.
-With G the columns' cross-products and c those with a response of length 1 on n degrees of freedom,
-its likelihood over that of the empty set is
+The number k of columns in a subset S has a prior in proportion to 1 / (k + 1). Subsets of one size
+are equally likely, but for each column's `favour`: the fourth power of its length, over their mean.
+The slopes are normal, with the errors' variance over `ridge`. With G the columns' cross-products
+and c those with a response of length 1 on n degrees of freedom, the likelihood of S over that of
+the empty set is
 
     det(I + G_SS / ridge)^(-1/2) (1 - c_S' (G_SS + ridge I)^-1 c_S)^(-n/2).
 """
@@ -87,7 +88,9 @@ def _sample(
     diagonal, response, inside = np.zeros(p), np.zeros(p), np.zeros(p)
     mean, inclusion, subsets = np.zeros(p), np.zeros(p), np.zeros((_STORED, p))
     ridge, state, k, rss, burn = 1 / max(least_slab, n / 4), 1, 0, 1.0, sweeps // 4
-    count = squares = evidence = variance = used = log_det = 0.0
+    count = squares = evidence = variance = used = log_det = sizes = 0.0
+    for k in range(most, -1, -1):
+        sizes += 1 / (k + 1)
     for sweep in range(sweeps):
         renew, entropy = sweep % _RENEWAL == 0, 0.0
         if renew:
@@ -101,8 +104,9 @@ def _sample(
             other = max(rss - response[j] ** 2 / pivot, 1e-12)
             growth = pivot / ridge if pivot > 0 else -pivot * ridge  # of the determinant
             if turn >= 0:
-                prior = (k + 1) / (p - k) * (k < most) if pivot > 0 else (p - k + 1) / k
-                prior *= favour[j] if pivot > 0 else 1 / favour[j]
+                size = k + (pivot > 0)  # of the subset with column j
+                prior = favour[j] * size * size / ((p - size + 1) * (size + 1)) * (size <= most)
+                prior = prior if pivot > 0 else 1 / prior
                 odds = prior * np.exp(min(n / 2 * np.log(rss / other), 600.0)) / np.sqrt(growth)
                 state = state * 48271 % _MODULUS
                 enters = odds / (1 + odds) if pivot > 0 else 1 / (1 + odds)
@@ -132,7 +136,8 @@ def _sample(
             for j in range(p):
                 subsets[(sweep - burn) * _STORED // (sweeps - burn), j] = inside[j]
             variance += rss / n
-            evidence += lgamma(k + 1.0) + lgamma(p - k + 1.0) - lgamma(p + 2.0)
+            evidence += lgamma(k + 1.0) + lgamma(p - k + 1.0) - lgamma(p + 1.0)
+            evidence -= np.log((k + 1) * sizes)
             evidence += (entropy - log_det - n * np.log(rss)) / 2
     kept = sweeps - burn
     for j in range(p):

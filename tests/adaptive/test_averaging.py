@@ -22,7 +22,7 @@ def test_the_sampler_agrees_with_the_sum_over_all_subsets(seed):
     X, y = sample(seed, 40, 6)
     lengths = np.r_[1, 1, 1, 1, 0.5, 0.7] if seed % 2 else np.ones(6)
     X, y = X * lengths / np.linalg.norm(X, axis=0), y / np.linalg.norm(y)
-    favour = lengths**4 / np.mean(lengths**4)
+    favour, harmonic = lengths**4 / np.mean(lengths**4), (1 / np.arange(1, 8)).sum()
     sampled = sparse_posterior(X.T.copy(), y, 40.0, 20_000)
     subsets = [list(each) for k in range(7) for each in combinations(range(6), k)]
 
@@ -31,8 +31,8 @@ def test_the_sampler_agrees_with_the_sum_over_all_subsets(seed):
         for subset in subsets:
             A = X[:, subset]
             cov = np.eye(40) + A @ A.T / ridge
-            fitted, prior = np.linalg.solve(cov, y), -log(7 * comb(6, len(subset)))
-            prior += np.log(favour[subset]).sum()
+            fitted, prior = np.linalg.solve(cov, y), -log(comb(6, len(subset)))
+            prior += np.log(favour[subset]).sum() - log((len(subset) + 1) * harmonic)
             logs.append(prior - np.linalg.slogdet(cov)[1] / 2 - 20 * log(y @ fitted))
             slopes.append(np.bincount(np.array(subset, int), A.T @ fitted / ridge, 6))
         return logsumexp(logs), softmax(logs), np.array(slopes)
