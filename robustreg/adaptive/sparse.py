@@ -89,8 +89,8 @@ def _sample(
     mean, inclusion, subsets = np.zeros(p), np.zeros(p), np.zeros((_STORED, p))
     ridge, state, k, rss, burn = 1 / max(least_slab, n / 4), 1, 0, 1.0, sweeps // 4
     count = squares = evidence = variance = used = log_det = sizes = 0.0
-    for k in range(most, -1, -1):
-        sizes += 1 / (k + 1)
+    for size in range(most + 1):
+        sizes += 1 / (size + 1)
     for sweep in range(sweeps):
         renew, entropy = sweep % _RENEWAL == 0, 0.0
         if renew:
