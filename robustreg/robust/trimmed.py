@@ -15,7 +15,7 @@ from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.jit import for_loops
 from robustreg.numerics.linalg import row_blocks, with_ones
 from robustreg.numerics.weighted import MAD_TO_SD, evenly
-from robustreg.robust.constants import FAR, SEARCHED_ROWS
+from robustreg.robust import constants as c
 from robustreg.robust.subsets import (
     NULL,
     TIES,
@@ -72,7 +72,7 @@ def least_rows(scores: Array, w: Array, share: float) -> Mask:
 
 def thin(Z: Array, w: Array, p: int) -> tuple[Indices, Array]:
     """Rows and weights of a systematic sample, by distance from the centre, to search on."""
-    size = SEARCHED_ROWS + 15 * p
+    size = c.SEARCHED_ROWS + 15 * p
     if w.sum() <= size:
         return np.arange(len(w)), w
     pool = enough_rows(len(w))
@@ -132,7 +132,7 @@ def squared_distances(Z: Array, w: Array) -> Array:
     share = min(0.55, (u.sum() + sample.shape[1]) / (2 * u.sum()))
     concentrate(sample, u, squared[None], share, ridge, False, 6)
     for _ in range(2):
-        T = whitener(sample, u * ~far_rows(squared, u, FAR), 2 * ridge)[1:]
+        T = whitener(sample, u * ~far_rows(squared, u, c.FAR), 2 * ridge)[1:]
         squared = squared_lengths(sample, T)
     if u is w:
         return squared
