@@ -42,8 +42,8 @@ def _spectral(z: Array, e: Array, rss: float, n: float) -> tuple[float, Array, A
     rest = 1 / (ratios + 1)
     errors = rest @ squares + rss
     evidence = priors + (np.log(rest).sum(axis=2) - n * np.log(errors)) / 2
-    if spare < 0.1 * n:  # a fit that all but interpolates leaves no way to judge the noise
-        evidence[len(z) - rest.sum(axis=2) > 0.9 * n] = -1e300
+    if spare < c.SPARE * n:
+        evidence[len(z) - rest.sum(axis=2) > (1 - c.SPARE) * n] = -1e300
     top = evidence.max()
     weights = np.exp(evidence - top).ravel()
     total = weights.sum()
@@ -250,7 +250,7 @@ class ModelAverage:
         """Each row's prediction error had it been left out, in units of the errors' SD."""
         h = self.leverages(D)
         # A mixture of priors can put a leverage near 1, where the formula no longer holds.
-        rest = np.maximum(1 - u * h, max(1 - self.edf / np.count_nonzero(u), 0.1) / 2)
+        rest = np.maximum(1 - u * h, max(1 - self.edf / np.count_nonzero(u), c.SPARE) / 2)
         return (D[:, -1] - D[:, :-1] @ self.theta) / np.sqrt(rest * (rest + h))
 
     def posterior(self) -> Array:

@@ -88,13 +88,12 @@ def _explain(
 
 def _stratum(
     z: Array, unit: Array, u: Array, costs: Array, size: float, credit: float | None
-) -> tuple[float, Array, Mask]:
-    """A stratum's least cost, with or without a clump; two counts; and its grouped rows.
+) -> tuple[float, float, Mask]:
+    """A stratum's least cost, with or without a clump; its loose outliers; and its grouped rows.
 
-    The counts are of all outliers, and of the loose ones: neither far nor in a narrow clump. A far
-    stratum has a `credit` for a tight clump.
+    Loose ones are neither far nor in a narrow clump. A far stratum has a `credit` for a tight one.
     """
-    prior = 1.0 if credit is None else c.FAR_PRIOR, c.KIND_PRIOR
+    prior = 1.0 if credit is None else c.KIND_PRIOR, c.KIND_PRIOR
     least, kinds, counts = _explain(z, unit, u, costs, size, (0.0, 0.0), prior)
     tight = narrow = False
     if len(z) > 1 and abs(centre := select(z / unit, u, 0.5)) > c.CUT:
@@ -103,16 +102,14 @@ def _stratum(
         cost, members = clumped[0], clumped[2][_CLUMP]
         apart = abs(centre) > c.TIGHT * width and members >= c.GROUP
         if credit and apart:
-            cost -= min(credit, 1.5 * members)
+            cost -= min(credit, c.FAR_CREDIT * members / (2 * c.GROUP))
         else:  # the centre is as unlikely as a stray that far off, to within the width
             cost += 1 + max(1.5 * log(1 + abs(centre) / c.SCATTER) - log(width), 0)
         if cost < least:
             least, kinds, counts, tight, narrow = cost, *clumped[1:], apart, width < c.TIGHT / 2
-    outliers = size - counts[_TAIL]
     if credit is not None:
-        return least, np.array([outliers, 0.0]), kinds != _TAIL
-    loose = outliers - narrow * counts[_CLUMP]
-    return least, np.array([outliers, loose]), (kinds == _CLUMP) & tight
+        return least, 0.0, kinds != _TAIL
+    return least, size - counts[_TAIL] - narrow * counts[_CLUMP], (kinds == _CLUMP) & tight
 
 
 @dataclass(slots=True, eq=False)
@@ -182,11 +179,9 @@ class Criterion:
         normal = (np.log(2 * pi * (1 + leverages[out])) + errors**2) / 2
         costs[:, _TAIL] = np.where(allowed[out] > 0, normal, np.inf)
         costs[:, _STRAY] = log(4 * c.SCATTER) + 1.5 * np.log1p(np.abs(z) / c.SCATTER)
-        charges = np.array(
-            [c.SHARE_CHARGE * self.dependence, c.LOOSE_CHARGE * (total + c.FEW_ROWS)]
-        )
-        least, counts, grouped = _stratum(z, unit, u, costs, total, None)
-        least += charges @ (counts / total) ** 2
+        charge = c.LOOSE_CHARGE * self.dependence * (total + c.FEW_ROWS) / total**2
+        least, loose, grouped = _stratum(z, unit, u, costs, total, None)
+        least += charge * loose**2
         for far, gap in self.far:
             inside, size = far[out], float(w @ far)
             if not inside.any():
@@ -200,14 +195,14 @@ class Criterion:
             missed = select(errors[inside], u[inside], 0.5) > c.MISSED
             credit = missed * c.FAR_CREDIT * min((total - lost) / c.FEW_ROWS, 1) / self.dependence
             cost = c.FAR_CHARGE + (gap < c.GAP) * c.FEW_ROWS / (total - lost)
-            if gap > c.GAP and (missed or u @ (inside & (np.abs(z) > c.WIDE_CUT)) >= 3):
+            if gap > c.GAP and (missed or u @ (inside & (np.abs(z) > c.WIDE_CUT)) >= c.GROUP):
                 cost -= min(log(gap / c.GAP), c.FAR_CREDIT) / self.dependence
-            counts, members = np.zeros(2), np.zeros(len(out), dtype=bool)
+            members = np.zeros(len(out), dtype=bool)
             for part, mass, due in ((~inside, total - size, None), (inside, size, credit)):
                 arrays = z[part], unit[part], u[part], costs[part]
-                own, outliers, members[part] = _stratum(*arrays, mass, due)
-                cost, counts = cost + own, counts + outliers
-            if (cost := cost + charges @ (counts / total) ** 2) < least:
+                own, loose, members[part] = _stratum(*arrays, mass, due)
+                cost += own + charge * loose**2
+            if cost < least:
                 least, grouped = cost, members
         split.grouped[out[grouped]] = True
         return least + lost * log(scale)

@@ -6,11 +6,11 @@ from robustreg.data.model import ModelData
 from robustreg.data.roles import Roles, guess_roles
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.linalg import principal_axes, row_blocks, with_ones
+from robustreg.robust.constants import MOST_FREE
 from robustreg.robust.subsets import NULL
 from robustreg.robust.ties import coded, scale_floor, tied_share
 from robustreg.robust.trimmed import REACH, robust_scaling
 
-_MOST_FREE = 0.8  # of the rows; with more columns of factors, those are shrunk like any others
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
 
 
@@ -84,9 +84,9 @@ class Layout:
         """Put the free columns first; returns the old position of each, and 0 for the levels."""
         Z, varies = self.D[:, 1:-1], self.spread < np.inf
         dummies, products, parents = (role & varies for role in roles)
-        if (dummies | parents).sum() > _MOST_FREE * len(Z):
+        if (dummies | parents).sum() > MOST_FREE * len(Z):
             products[:] = parents[:] = False
-            dummies &= dummies.sum() <= _MOST_FREE * len(Z)
+            dummies &= dummies.sum() <= MOST_FREE * len(Z)
         kinds = np.select([dummies, products | parents, varies], [0, 1, 2], 3)
         self.order = kinds.argsort(kind="stable")[: varies.sum()]
         mean: Array = np.dot(w, Z[:, dummies]) / w.sum() * self.intercept

@@ -17,10 +17,6 @@ from robustreg.numerics.weighted import quantile
 from robustreg.robust import constants as c
 from robustreg.robust.subsets import squared_lengths, whitener
 
-# Over these scores, a row in a level of two gains up to so many error variances. Its level's
-# interval then holds what either row says alone.
-SUSPICIOUS, WILD = (1.5, 2.2), 4.0
-LEAST_SLOPE = 0.3  # of the mean slope, in any direction
 SATURATED = (
     "The rows that fit the model are too few to determine its coefficients and the error variance, "
     "so coefficients and means have no honest intervals."
@@ -46,7 +42,7 @@ def _variances(
     # A remote row draws the fit to itself, so its left-out error speaks for it, as in HC3.
     remote = (leverage - rarity - 2 * rank / count).clip(0, 0.8)
     own = own / (1 - remote) ** 2 + leverage * modelled
-    share = 1 / (1 + c.SANDWICH_ROWS / count + c.LEVEL_ROWS * rarity)
+    share = 1 / (1 + c.FEW_ROWS / count + c.LEVEL_ROWS * rarity)
     meat = share * own + (1 - share) * modelled * solution.soft * count / (
         (w * robustness) @ solution.soft
     )
@@ -57,7 +53,7 @@ def _variances(
     # most rows are in such levels, that averages out.
     alone = np.minimum(2 * rarity, 1) ** 2
     alone *= (1 - w @ alone / w.sum()) ** 2
-    chosen += alone * modelled * np.interp(np.abs(solution.judged.scores), SUSPICIOUS, (0, WILD))
+    chosen += alone * modelled * np.interp(np.abs(solution.judged.scores), *c.WILD)
     # Weights that were estimated from these errors make them look smaller than they are.
     softness = 1 - (w * robustness) @ solution.soft / count
     modelling = (
@@ -83,7 +79,7 @@ def _widened(solution: Solution, chosen: Array, V: Array) -> Array:
         u = w * solution.weights
         values, axes = np.linalg.eigh((basis.T * (u * slopes)) @ basis)
         chance = sqrt(np.average((slopes - 1) ** 2, weights=u) * len(V) / solution.distinct)
-        inverse = axes / (values + chance).clip(LEAST_SLOPE, 1) @ axes.T
+        inverse = axes / (values + chance).clip(c.LEAST_SLOPE, 1) @ axes.T
         V = inverse @ V @ inverse
     return V + _meat(basis, w * chosen)
 
@@ -91,7 +87,7 @@ def _widened(solution: Solution, chosen: Array, V: Array) -> Array:
 def _doubt(solution: Solution) -> Array:
     """The variance of each row's indicator of belonging."""
     judged = solution.judged
-    chance = expit((judged.law.cutoff - np.abs(judged.scores)) / c.DOUBT)
+    chance = expit((1 - np.abs(judged.scores) / judged.law.cutoff) / c.RAMP)
     return chance * (1 - chance) * ~judged.grouped
 
 

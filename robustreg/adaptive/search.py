@@ -170,7 +170,7 @@ def _fit_function(
         evened = _evened(replace(criterion, floor=layout.rounding), ratios, charge)
         split = evened.settled(u > 0, split.penalty)
         errors, u = split.errors * ratios, _near(evened, split)
-        if split.df < c.LEAST_DF / 2 or split.scale <= 3 * layout.rounding:
+        if split.df < c.LEAST_DF / 2 or split.scale <= c.NOISY * layout.rounding:
             return None  # it has closed in on a few rows
     return evened, function
 
@@ -184,8 +184,9 @@ def _propose_variances(
     """
     best, D, w = even.best(), layout.D[rows], even.w
     chosen: tuple[Criterion, VarianceFunction | None] = even, None
-    hidden = layout.tied or best.scale <= 3 * even.floor  # ties hide the noise of the quiet rows
-    if best.df < c.LEAST_DF or best.scale <= 3 * layout.rounding or (hidden and best.kept.all()):
+    hidden = layout.tied or best.scale <= c.NOISY * even.floor  # ties hide quiet rows' noise
+    exact = best.scale <= c.NOISY * layout.rounding
+    if best.df < c.LEAST_DF or exact or (hidden and best.kept.all()):
         return chosen
     if len(D) < c.AMPLE_ROWS / 2 * D.shape[1]:  # a chance function would cost more than a true one
         return chosen
@@ -217,7 +218,7 @@ def _judge_again(layout: Layout, criterion: Criterion) -> Split:
     for split in sorted(criterion.found.values(), key=lambda split: split.cost):
         if split.cost < best.cost + c.CLOSE and all(disagree(split, each) for each in rivals):
             rivals.append(split)
-    if len(rivals) == 1 or len(best.theta) - layout.n_free < c.FEW_SLOPES:
+    if len(rivals) == 1:
         return best
     D = layout.D * criterion.unit[:, None]
     for split in rivals:

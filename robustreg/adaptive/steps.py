@@ -185,7 +185,7 @@ def _hausman(layout: Layout, u: Array, extra: Array, slope: float, dependence: f
 def _slope(u: Array, soft: Array, power: float) -> float:
     """The mean derivative of z soft(z)^power, over the mean of soft^power."""
     v = u * soft**power
-    return max(float(v @ (1 - 2 * power * (1 - soft)) / v.sum()), 0.2)
+    return max(float(v @ (1 - 2 * power * (1 - soft)) / v.sum()), c.LEAST_SLOPE)
 
 
 def _inflation(u: Array, extra: Array, squares: Array) -> float:
@@ -199,9 +199,9 @@ def solve(
 ) -> Solution:
     """Fit distinct rows with positive frequencies `w`, and perhaps relative `weights`."""
     D, ones, tall = layout.D, np.ones(len(w)), is_tall(layout)
-    evidence = _as_evidence(w, 3 * D.shape[1])
+    evidence = _as_evidence(w, c.GROUP * D.shape[1])
     found = search(layout, evidence, weights, dependence)
-    noisy = found.best.scale > 3 * layout.floor and not layout.tied
+    noisy = found.best.scale > c.NOISY * layout.floor and not layout.tied
     least = found.criterion.floor
     floor = least if noisy else np.maximum(least, layout.floor / found.ratios)
     if tall:

@@ -106,7 +106,7 @@ def fit_law(z: Array, w: Array, df: float, dependence: float, clumps: bool) -> L
     """The likeliest law of the studentised errors `z`, among `SHAPES` with and without a clump."""
     level = c.LEVEL * min(max(df, 1) / c.SCARCE_DF, 1) ** 2
     count, cutoff, size = len(z), bonferroni(level, len(z), df), np.abs(z)
-    inside = w * (size < 1.5 * cutoff)
+    inside = w * (size < c.TAIL * cutoff)
     if df < c.LEAST_DF or not inside.any():
         return Law(cutoff)
     centre = select(z, inside, 0.5)
@@ -118,9 +118,10 @@ def fit_law(z: Array, w: Array, df: float, dependence: float, clumps: bool) -> L
     z, w, centre = side * z[size < _RANGE], w[size < _RANGE], side * centre
     counts = np.bincount(np.rint(_BINS * z).astype(np.intp) + _BINS * _RANGE, w)
     counts *= min(1 / dependence, c.EVIDENCE_ROWS / w.sum())
-    bins, beyond = np.flatnonzero(counts), w * (z > centre + 2 * scale)
+    bins, beyond = np.flatnonzero(counts), w * (z > centre + c.MISSED * scale)
     values, counts = bins / _BINS - _RANGE, counts[bins]
-    shifts = [0.0, select(z, beyond, 0.5) - centre] if clumps and beyond.sum() >= 3 else [0.0]
+    clumps = clumps and beyond.sum() >= c.GROUP
+    shifts = [0.0, select(z, beyond, 0.5) - centre] if clumps else [0.0]
     fits = []
     for knee in c.SHAPES:
         long = knee != c.SHAPES[0]

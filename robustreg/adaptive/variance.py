@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import log, sqrt
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtri
 
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.jit import jit
@@ -79,7 +79,7 @@ def _find_driver(
     z = _score_tests(np.concatenate([fitted[:, None] / spread, points], axis=1), size, u, c.CUT)
     merit = np.maximum(np.abs(z[0]), z[1])
     best = int((merit >= merit.max() * (1 - 1e-9)).argmax())
-    if merit[best] <= bar * (sqrt(2 * log(1 + len(merit))) + c.DRIVER_BAR):
+    if merit[best] <= bar * -ndtri(c.VARIANCE_TEST / (3 * len(merit))):  # each has three sides
         return None
     column = int(continuous.nonzero()[0][best - 1]) if best else None
     direction = 1.0 * (np.arange(len(theta)) == column) if best else theta / spread
@@ -92,12 +92,12 @@ def _find_driver(
 
 
 def _levels_differ(F: Array, size: Array, u: Array, bar: float) -> bool:
-    """Glejser's test, given eight rows to a level."""
-    if not 1 < F.shape[1] <= len(F) / 8:
+    """Glejser's test, given ample rows to a level."""
+    if not 1 < F.shape[1] <= len(F) / c.AMPLE_ROWS:
         return False
     T = whitener(np.column_stack([F, size]), u, np.full(F.shape[1] + 1, 1e-6))
     explained = 1 - 1 / (T[-1, -1] ** 2 * (u @ size**2) + 1e-300)
-    return bool(u.sum() * explained > bar**2 * chdtri(F.shape[1] - 1, c.LEVELS_TEST))
+    return bool(u.sum() * explained > bar**2 * chdtri(F.shape[1] - 1, c.VARIANCE_TEST))
 
 
 def suggest_function(

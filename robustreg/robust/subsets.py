@@ -8,6 +8,7 @@ import numpy as np
 
 from robustreg.numerics.arrays import Array
 from robustreg.numerics.jit import fortran, in_place, jit, subroutine
+from robustreg.robust.constants import SPARE
 
 NULL = 1e-11  # a column within this share of its length of the earlier ones' span is aliased
 TIES = 1 + 1e-7  # scores this close are kept or dropped together, whatever the rounding
@@ -293,9 +294,9 @@ def settle(
                 trace += T[k, j] ** 2
         used = max(slopes - ridge * trace, 1e-6)
         better = min(max(used * scale**2 / size, NULL**2), 1e4 * mass * q)
-        if df < 0.1 * mass:  # a fit that all but interpolates cannot judge the noise
+        if df < SPARE * mass:
             better = max(better, 2 * ridge, 1e-6)
-        elif df < 0.2 * mass:
+        elif df < 2 * SPARE * mass:
             better = max(better, ridge)
         at_stake = min(used, trace * max(better, ridge))
         moved = slopes > 0 and abs(np.log(better / ridge)) * at_stake > 0.1 * np.sqrt(q)
