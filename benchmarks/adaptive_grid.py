@@ -14,7 +14,7 @@ TUNED = [(50, 5, 0.9), (100, 15, 0.9), (100, 15, 0.99), (300, 25, 0.8)]
 FRESH = [(60, 6, 0.9), (120, 12, 0.95), (130, 18, 0.99), (250, 22, 0.8)]
 WIDE = [(45, 70, 0.9), (70, 200, 0.8)]
 # (n, p, active columns). The constants were chosen on other sizes.
-SPARSE_FRESH = [(100, 30, 4), (120, 35, 35), (110, 160, 12), (180, 100, 20), (250, 400, 30)]
+SPARSE_FRESH = [(100, 30, 4), (130, 33, 33), (120, 180, 10), (160, 90, 18), (250, 400, 35)]
 SLOPES = ["top", "random", "sparse", "last"]
 COVARIANCES = ["equicorrelated", "ar1", "factor"]
 ERROR_SDS = {"normal": 1.0, "t3": 3**0.5, "lognormal": 2.161, "heteroscedastic": np.exp(0.25)}

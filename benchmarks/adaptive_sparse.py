@@ -10,12 +10,16 @@ from benchmarks.adaptive_coverage import frame
 from benchmarks.adaptive_grid import SPARSE_FRESH, excess_error, geometric_mean, sparse_draws
 from benchmarks.harness import publish, verdict
 
-SEED, DRAWS, FDR = 2031, 6, 0.1
+SEED, DRAWS, FDR = 2047, 6, 0.1
 RELAXED = """function(X, y) {
   set.seed(1)
   fit <- glmnet::cv.glmnet(X, as.vector(y), relax = TRUE)
   chosen <- coef(fit, s = "lambda.min", gamma = "gamma.min")
   list(as.vector(chosen), as.matrix(fit$glmnet.fit$beta))
+}"""
+LASSO = """function(X, y, new) {
+  set.seed(1)
+  as.vector(predict(glmnet::cv.glmnet(X, as.vector(y)), new, s = "lambda.min"))
 }"""
 
 
@@ -59,8 +63,32 @@ def cells():
     return pd.DataFrame(rows)
 
 
+def expression():
+    """Every 13th protein of robustHD's nci60, and the 92nd, on all 22,283 genes, in 5 folds."""
+    with (robjects.default_converter + numpy2ri.converter).context():
+        robjects.r("data(nci60, package = 'robustHD'); NULL")
+        X, proteins = np.array(robjects.r("unname(gene)")), np.array(robjects.r("unname(protein)"))
+        lasso, rows = robjects.r(LASSO), []
+        for j in [*range(3, 163, 13), 92]:
+            y, fold, ours, theirs = proteins[:, j - 1], np.arange(len(X)) % 5, [], []
+            for test in (fold == k for k in range(5)):
+                model = rr.AdaptiveRegressor().fit(X[~test], y[~test])
+                ours.extend(y[test] - model.predict(X[test]))
+                theirs.extend(y[test] - lasso(X[~test], y[~test], X[test]))
+            sizes = [np.linalg.norm(ours, k) / np.linalg.norm(theirs, k) for k in (2, 1)]
+            rows.append(dict(zip(["RMSE / lasso's", "MAE / lasso's"], sizes, strict=True)))
+    unseen = pd.DataFrame(rows[:-1])
+    shown = {
+        "13 unseen proteins, geometric mean": unseen.apply(geometric_mean),
+        "the best of them": unseen.min(),
+        "the worst of them": unseen.max(),
+        "protein 92, in view": pd.Series(rows[-1]),
+    }
+    return pd.DataFrame(shown).T.rename_axis("response").reset_index()
+
+
 def targets(table):
-    sparse = table[~table["size"].str.contains("35 active")]
+    sparse = table[~table["size"].str.contains("33 active")]
     measures = {
         "error / lasso's, geometric mean": (geometric_mean(table.ratio), "<=", 0.6),
         "the same without the dense cells": (geometric_mean(sparse.ratio), "", None),
@@ -83,3 +111,4 @@ if __name__ == "__main__":
     errors = table.pivot_table("ratio", ["slopes", "size"], "outliers", sort=False)
     selection = table.groupby(["slopes", "size"], sort=False)[list(table)[-3:]].mean()
     publish("adaptive-sparse-cells", errors.join(selection).reset_index())
+    publish("adaptive-expression", expression())

@@ -31,9 +31,9 @@ SCATTER = 4.0  # scales: a stray outlier's residual has a density like (1 + |z| 
 KIND_PRIOR = 1 / 3  # the three kinds of outlier together count as one row, as does the near bulk
 LOOSE_CHARGE = 1.8  # times n and the squared share of loose outliers: a quiet half is no model
 TIGHT = 5.0  # a clump this many of its widths from the plane is flagged as a group
-FAR_CHARGE = 4.0  # for giving far rows shares of their own
+FAR_CHARGE = 3.0  # for giving far rows shares of their own
 FAR_CREDIT = 9.0  # for a tight clump that is also far in X, as two faults seldom meet by chance
-CLOSE = 15.0  # nats within which a group of rows is judged again, under the whole average of priors
+CLOSE = 25.0  # nats within which a group of rows is judged again, under the whole average of priors
 
 # The error model
 LEVEL = 0.05  # the chance that a clean normal sample has any flag
@@ -47,7 +47,7 @@ SHAPE_CHARGE = 2.0  # for each parameter of the errors' law beyond the normal's
 EVIDENCE_ROWS = 400  # a larger sample would find every negligible departure from the normal
 SOFTNESS = (0.0, 0.1, 0.3, 0.8, 2.0, 5.0)  # the choices of a in the tail weights 1 / (1 + a z^2)
 LEAST_SLOPE = 0.25  # of the softened scores; a lower estimate of it is noise
-VARIANCE_TEST = 0.01  # the level of the tests for a trend in the variance, and for unequal levels
+VARIANCE_TEST = 0.02  # the level of the tests for a trend in the variance, and for unequal levels
 WIDEST = 4.5  # no row's log SD differs more from a central row's
 MOVED = (1.5, 3.0)  # Hausman's z from which precision weights fade, and at which they are gone
 

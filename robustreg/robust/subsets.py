@@ -298,8 +298,8 @@ def settle(
             better = max(better, 2 * ridge, 1e-6)
         elif df < 2 * SPARE * mass:
             better = max(better, ridge)
-        at_stake = min(used, trace * max(better, ridge))
-        moved = slopes > 0 and abs(np.log(better / ridge)) * at_stake > 0.1 * np.sqrt(q)
+        # The log likelihood is short of its greatest by about a quarter of this.
+        moved = slopes > 0 and used * np.log(better / ridge) ** 2 > 0.2
         if step == 40:
             break
         cut = cuts[min(step, 1)] * (1 + 2 / df + 8 / df**2) * scale  # near Student's quantile

@@ -288,3 +288,12 @@ def test_a_tight_clump_of_two_fifths_does_not_capture_the_fit():
         X[:34], y[:34] = 0.1 * X[:34] + rng.normal(size=4), 12 + 0.1 * rng.normal(size=34)
         found.append(fit_rows(ModelData.of(X, y)).rows.outliers[:34].all())
     assert np.mean(found) >= 0.85
+
+
+def test_good_leverage_points_of_a_strong_fit_are_not_flagged():
+    flagged = []
+    for rng in map(np.random.default_rng, range(100)):
+        X = rng.lognormal(0, 1.2, size=(45, 2))
+        fit = fit_rows(ModelData.of(X, 10 * X.sum(axis=1) + rng.normal(size=45)))
+        flagged.append(fit.rows.outliers.sum())
+    assert np.mean(flagged) < 0.15
