@@ -69,6 +69,6 @@ def repair():
 
 
 if __name__ == "__main__":
-    fit_all(sample(200, 8, 1))  # loads the compiled loops
+    fit_all(sample(200, 8, 1) + sample(30, 2, 30, contamination=0))  # loads the compiled loops
     publish("cells-check", check())
     publish("cells-speed", repair())

@@ -100,9 +100,11 @@ class _Glance:
     def straightened(self, at: tuple[Indices, Indices]) -> tuple[Array, Array]:
         """The factors on these cells' z and SD, had even a doubtful skew been taken out.
 
-        That is the skew of the ordinary cells, and it counts only on its long side.
+        That is the skew of the ordinary cells, and it counts only on its long side. They understate
+        it, which is believed the more, the more columns are clearly skewed.
         """
-        u, skew = self.U[at], skew_step(np.where(self.far, 0.0, self.U)).clip(-1, 1)
+        u, skew = self.U[at], skew_step(np.where(self.far, 0.0, self.U))
+        skew = (skew * (1 + 2 * np.mean(self.margins.skew != 0))).clip(-1, 1)
         skew = (skew * (self.margins.trusted < 0))[at[1]]
         bent = Margins(0 * u, np.ones(len(u)), skew * (skew * u > 0), 0 * u)
         return np.divide(bent.scaled(u), u, out=np.ones(len(u)), where=u != 0), bent.stretch(u)
