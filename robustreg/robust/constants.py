@@ -31,7 +31,7 @@ SCATTER = 4.0  # scales: a stray outlier's residual has a density like (1 + |z| 
 KIND_PRIOR = 1 / 3  # the three kinds of outlier together count as one row, as does the near bulk
 LOOSE_CHARGE = 1.8  # times n and the squared share of loose outliers: a quiet half is no model
 TIGHT = 5.0  # a clump this many of its widths from the plane is flagged as a group
-FAR_CHARGE = 3.0  # for giving far rows shares of their own
+FAR_CHARGE = 4.0  # for giving far rows shares of their own
 FAR_CREDIT = 9.0  # for a tight clump that is also far in X, as two faults seldom meet by chance
 CLOSE = 25.0  # nats within which a group of rows is judged again, under the whole average of priors
 
