@@ -93,7 +93,7 @@ def _stratum(
 
     Loose ones are neither far nor in a narrow clump. A far stratum has a `credit` for a tight one.
     """
-    prior = 1.0 if credit is None else c.KIND_PRIOR, c.KIND_PRIOR
+    prior = 1.0 if credit is None else c.FAR_PRIOR, c.KIND_PRIOR
     least, kinds, counts = _explain(z, unit, u, costs, size, (0.0, 0.0), prior)
     tight = narrow = False
     if len(z) > 1 and abs(centre := select(z / unit, u, 0.5)) > c.CUT:

@@ -28,7 +28,8 @@ FAR = 3.0  # of the cube root of the squared distance, beyond which a row is far
 
 # The criterion
 SCATTER = 4.0  # scales: a stray outlier's residual has a density like (1 + |z| / 4)^-1.5
-KIND_PRIOR = 1 / 3  # the three kinds of outlier together count as one row, as does the near bulk
+KIND_PRIOR = 1 / 3  # the three kinds of outlier together count as one row, as does the bulk
+FAR_PRIOR = 0.1  # the bulk's count among far rows: if most of them are bad, all are likely to be
 LOOSE_CHARGE = 1.8  # times n and the squared share of loose outliers: a quiet half is no model
 TIGHT = 5.0  # a clump this many of its widths from the plane is flagged as a group
 FAR_CHARGE = 4.0  # for giving far rows shares of their own

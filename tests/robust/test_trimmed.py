@@ -77,8 +77,10 @@ def test_the_whitener_is_least_squares_at_any_condition_number(gap):
 
 
 @seeds
-def test_settling_gives_the_ridge_marginal_likelihood_near_its_peak(seed):
+@pytest.mark.parametrize("signal", [0, 100])
+def test_settling_gives_the_ridge_marginal_likelihood_near_its_peak(seed, signal):
     X, y = sample(seed, 25, 6)
+    y += signal * X.sum(axis=1)
     kept, penalty = np.ones(25), np.r_[0, np.full(6, 1e-9), 0]
     cost = settle(with_ones(X, y), np.ones(25), kept, penalty, 1, (99.0, 99.0), 1e-9)[-1]
     contrasts = null_space(np.ones((1, 25)))
@@ -90,4 +92,4 @@ def test_settling_gives_the_ridge_marginal_likelihood_near_its_peak(seed):
         return log(25) / 2 - stats.multivariate_normal(cov=cov).logpdf(v)
 
     assert cost == pytest.approx(exact(penalty[1]))
-    assert cost < min(map(exact, np.geomspace(1e-2, 1e4, 60))) + 0.25
+    assert cost < min(map(exact, np.geomspace(1e-6, 1e4, 100))) + 0.25
