@@ -93,7 +93,8 @@ def _weighed(
 ) -> Judged:
     """Fit the law of the studentised errors `z`, and weigh the rows by it."""
     w, dependence = found.criterion.w, found.criterion.dependence
-    law = fit_law(z, w * ~grouped * noisy, df - 1, dependence, not found.function)
+    clumps = not found.function or bool(np.log(found.ratios).std() < c.MILD)
+    law = fit_law(z, w * ~grouped * noisy, df - 1, dependence, clumps)
     scores = law.scores(z, grouped)
     robustness = law.robustness(scores) * ~grouped
     if w @ robustness < w.sum() / 2:  # the majority is what a fit describes

@@ -297,3 +297,11 @@ def test_good_leverage_points_of_a_strong_fit_are_not_flagged():
         fit = fit_rows(ModelData.of(X, 10 * X.sum(axis=1) + rng.normal(size=45)))
         flagged.append(fit.rows.outliers.sum())
     assert np.mean(flagged) < 0.15
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_adjoining_clump_is_found_under_a_variance_function(seed):
+    rng = np.random.default_rng(seed)
+    x, shifted = rng.normal(size=(3000, 1)), np.arange(3000) < 300
+    fit = fit_rows(ModelData.of(x, np.exp(x[:, 0] / 5) * rng.normal(size=3000) + 5 * shifted))
+    assert fit.noise.driver is not None and abs(fit.intercept) < 0.1
