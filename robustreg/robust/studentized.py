@@ -91,11 +91,9 @@ def readmit(test: Callable[[Mask], Studentized], kept: Mask, level: float) -> St
 
 def studentize_residuals(
     residuals: Array, y: Array, w: Array, edf: float, tolerance: float,
-    leverage: Array | None = None, scale: float | None = None, level: float | None = None,
+    leverage: Array | None = None, scale: float | None = None,
 ) -> tuple[Studentized, float]:  # fmt: skip
-    """The t statistics of any fit's residuals, and their cutoff.
-
-    The `level` is that of one row's test; by default, it is `LEVEL` for the whole sample.
+    """The t statistics of any fit's residuals, and their cutoff at `LEVEL` for the whole sample.
 
     The fit stays as it is. The residuals' centre and SD come from a trimmed start and the rows that
     are readmitted to it. The start holds the `edf` rows that a fit can pass through, and the nearer
@@ -107,7 +105,6 @@ def studentize_residuals(
     """
     w = as_counts(w)
     n, reach = float(w.sum()), REACH * tolerance
-    level = level or LEVEL / n
     deviations = (residuals - select(residuals, w, 0.5)).clip(-reach, reach) / tolerance
     start = least_rows(np.abs(deviations), w, min((n + edf + 1) / (2 * n), 1.0))
     noisy = np.abs(deviations[start]).max() > 1 if scale is None else scale > tolerance
@@ -125,10 +122,10 @@ def studentize_residuals(
         return Studentized(residuals, scores, max(df - 1, 1.0), tolerance * sqrt(total / df))
 
     if scale is None:
-        result = readmit(test, start, level)
+        result = readmit(test, start, LEVEL / n)
     else:
         scores = deviations / max(scale / tolerance, floor)
         result = Studentized(residuals, scores, max(n - 1, 1.0), scale)
     result.scale *= bool(noisy or result.scale > _MARGIN * tolerance)
     result.floor = floor * tolerance
-    return result, result.cutoff(level)
+    return result, result.cutoff(LEVEL / n)

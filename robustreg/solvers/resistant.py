@@ -10,7 +10,6 @@ from robustreg.solvers.losses import TOL, Grid, Loss, Path, minimise, problems, 
 from robustreg.solvers.spaces import Space
 
 _TINY = 1e-6  # residuals below this share of the spread of y count as 0
-_LEVEL = 0.01  # of each row's test; a false alarm only trims the scale, and a miss inflates it
 _MANY_ROWS = 800  # of a kernel matrix, from which a ridge fit tries conjugate gradients
 _KNEE = 0.2  # scales over which a search rounds the bounded loss's kink, which saves most steps
 
@@ -37,15 +36,21 @@ def pilot(
     return residuals, float(zeros), unit
 
 
+def _mad(residuals: Array, w: Array, zeros: float) -> float:
+    """Of the pilot's residuals, without the rows that it passes through."""
+    return MAD_TO_SD * quantile(np.abs(residuals), w, (1 + zeros / w.sum()) / 2)
+
+
 def resistant_weights(space: Space, y: Array, w: Array) -> tuple[Array, Array]:
     """Bisquare weights of the rows, and the residuals behind them.
 
-    The scale is that of the outlier rule for the pilot's residuals. It stays while weighted ridge
-    fits refine them, with the ratio of the noise variance to that of y as their penalty.
+    The scale is that of the outlier rule for the pilot's residuals, but at most their MAD: where
+    the pilot bends towards a run of outliers, the rule readmits them one by one. It stays while
+    weighted ridge fits refine the residuals, under a penalty of the noise variance over that of y.
     """
     residuals, zeros, unit = pilot(space, y, w, rough=True)
-    test = studentize_residuals(residuals, y, w, zeros, _TINY * unit, level=_LEVEL)[0]
-    scale = max(test.scale, test.floor)
+    test = studentize_residuals(residuals, y, w, zeros, _TINY * unit)[0]
+    scale = max(min(test.scale, _mad(residuals, w, zeros)), test.floor)
     weights = bisquare(residuals / scale)
     if scale <= 10 * _TINY * unit:  # most rows lie on the pilot fit exactly
         return weights, residuals
@@ -104,7 +109,7 @@ class Bounded(Loss):
         start = starts.prepared(M, space.dense, True, w) if self.free else None
         if self.relative:
             (residuals, zeros, unit), table = pilot(space, y, w, self.rough, start), table.copy()
-            scale = MAD_TO_SD * quantile(np.abs(residuals), w, (1 + zeros / w.sum()) / 2)
+            scale = _mad(residuals, w, zeros)
             scale = max(scale, 1e-4 * unit)  # a steeper loss would outrun the solver's precision
             table[:, [newton.CAP_LO, newton.CAP_HI, newton.BEND]] /= scale
             if self.rough:

@@ -8,14 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import robustreg as rr
 
-METHODS = {
-    "ols": {},
-    "m": {},
-    "mm": {},
-    "lts": {},
-    "svr": {"C": 1.0, "epsilon": 0.1},
-    "rhntsvr": {"C": 1.0, "alpha": 0.1, "delta": 1.345},
-}
+METHODS = ["ols", "m", "mm", "lts", "svr", "rhntsvr"]
 
 
 def plane(seed, n, p=3):
@@ -28,7 +21,7 @@ def plane(seed, n, p=3):
 def test_clean_samples_are_rarely_flagged_at_any_size(method):
     # Of these 70 samples, a limit of 3 scales would flag rows in about 35.
     samples = [plane(seed, n) for n, count in [(40, 50), (1500, 20)] for seed in range(count)]
-    alarms = [rr.fit("y ~ .", data, method, **METHODS[method]).flags.any() for data in samples]
+    alarms = [rr.fit("y ~ .", data, method).flags.any() for data in samples]
     assert sum(alarms) <= 9 and sum(alarms[50:]) <= 4
 
 
@@ -36,7 +29,7 @@ def test_clean_samples_are_rarely_flagged_at_any_size(method):
 def test_many_outliers_do_not_hide_each_other(method):
     data = plane(0, 300)
     data.loc[:59, "y"] += 12
-    assert list(rr.fit("y ~ .", data, method, **METHODS[method]).outliers) == list(range(60))
+    assert list(rr.fit("y ~ .", data, method).outliers) == list(range(60))
 
 
 @pytest.mark.parametrize("shift", [0, 3, 4, 5, 20])
@@ -54,9 +47,15 @@ def test_least_squares_has_the_bonferroni_test_of_its_deleted_residuals(shift):
 def test_frequencies_repeat_rows_and_units_do_not_matter(method):
     data, counts = plane(1, 40), np.arange(40) % 3 + 1
     data.loc[4, "y"] += 9
-    counted = rr.fit("y ~ .", data, method, frequencies=counts, **METHODS[method])
+    counted = rr.fit("y ~ .", data, method, frequencies=counts)
     copies = data.loc[data.index.repeat(counts)] * 1e-20
-    repeated = rr.fit("y ~ .", copies, method, **METHODS[method])
+    repeated = rr.fit("y ~ .", copies, method)
     assert list(counted.outliers) == [4]
     scores = counted.analysis.verdict.scores.repeat(counts)
     assert_allclose(repeated.analysis.verdict.scores, scores, atol=1e-5)
+
+
+def test_a_reweighted_curve_does_not_follow_a_run_of_outliers():
+    phones = rr.datasets.phones()
+    result = rr.fit("calls ~ year", phones, "rhntsvr", kernel="rbf")
+    assert list(phones.year[result.outliers]) == list(range(64, 70))
