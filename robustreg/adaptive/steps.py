@@ -130,14 +130,30 @@ def _judge_tall(layout: Layout, found: Found, noisy: bool, floor: Array | float)
     return judged
 
 
+def _suspect_sides(z: Array, w: Array, u: Array, lopsided: bool) -> list[float]:
+    """The sides on which outliers may hide each other: both, if the weighted rows' tails are heavy
+    (by the z of their kurtosis), or else the worse one if the errors are `lopsided`."""
+    z = z.clip(-c.WIDE_CUT, c.WIDE_CUT)
+    if lopsided:
+        return [np.sign(w @ z**3)]
+    kurtosis = u.sum() * (u @ z**4) / ((u @ z**2) ** 2 + 1e-300)
+    return [-1, 1] if (kurtosis - 3) * sqrt(u.sum() / 24) > c.WIDE_CUT else []
+
+
 def _judge_wide(
     layout: Layout, found: Found, noisy: bool, floor: Array | float
 ) -> tuple[Judged, ModelAverage | None]:
     """The same by the search's own errors and then by the average over priors, which is returned
-    too if the last weights are its own."""
+    too if the last weights are its own.
+
+    Where either first judge suspects hidden outliers, a few rounds cut deep. Even one that is left
+    in can hide a sparse truth.
+    """
     best, w, D = found.best, found.criterion.w, layout.D / found.ratios[:, None]
-    u, errors, average, deep = best.kept * ~best.grouped, best.errors, None, 0
-    for step in range(_ROUNDS + 1):
+    u, errors, average = best.kept * ~best.grouped, best.errors, None
+    scarce = len(D) < c.ROWS_PER_SLOPE * D.shape[1] and np.sum(best.kept == 0) >= c.GROUP
+    deep, sides = 0, list[float]()  # the step at which the deep cuts end, and their sides
+    for step in range(_ROUNDS + 2):
         if step:
             rough = step < deep
             average = ModelAverage(D, layout.n_free, u, u.sum(), 1.0, True, layout.rounding, rough)
@@ -146,11 +162,12 @@ def _judge_wide(
         z = deleted(errors, np.minimum(u, 1), df * scale**2, df, floor)
         judged = _weighed(found, noisy, best.grouped, z, errors, scale, df)
         before, u = u, w * judged.robustness
-        scarce = len(D) < c.ROWS_PER_SLOPE * D.shape[1]
-        if not step and (judged.law.skew or scarce and np.sum(best.kept == 0) >= c.GROUP):
-            deep = _ROUNDS // 2
-        if step < deep:  # one outlier left in can hide a sparse truth, so that side is cut deep
-            inside = np.sign(w @ z.clip(-c.WIDE_CUT, c.WIDE_CUT) ** 3) * z < c.DEEP_CUT
+        if step < 2 and (
+            new := _suspect_sides(z, w, u, judged.law.skew > 0 or scarce and not step)
+        ):
+            sides, deep = new, deep or step + _ROUNDS // 2
+        if step < deep:
+            inside = (np.outer(sides, z) < c.DEEP_CUT).all(axis=0)
             u = u * inside if u @ inside > w.sum() / 2 else u
         elif step and np.abs(u - before).sum() < 1 + len(u) / 1000:
             if ((before < w / 2) == (u < w / 2)).all():
