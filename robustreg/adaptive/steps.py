@@ -12,9 +12,10 @@ from robustreg.adaptive.search import Found, free_penalty, is_tall, search
 from robustreg.adaptive.tails import Law, fit_law, tail_weights
 from robustreg.numerics.arrays import Array, Mask
 from robustreg.numerics.linalg import row_blocks
+from robustreg.numerics.weighted import MAD_TO_SD
 from robustreg.robust import constants as c
 from robustreg.robust.studentized import deleted
-from robustreg.robust.subsets import held_out, whitener
+from robustreg.robust.subsets import held_out, select, whitener
 
 _ROUNDS = 6
 
@@ -130,14 +131,15 @@ def _judge_tall(layout: Layout, found: Found, noisy: bool, floor: Array | float)
     return judged
 
 
-def _suspect_sides(z: Array, w: Array, u: Array, lopsided: bool) -> list[float]:
-    """The sides on which outliers may hide each other: both, if the weighted rows' tails are heavy
-    (by the z of their kurtosis), or else the worse one if the errors are `lopsided`."""
-    z = z.clip(-c.WIDE_CUT, c.WIDE_CUT)
-    if lopsided:
-        return [np.sign(w @ z**3)]
-    kurtosis = u.sum() * (u @ z**4) / ((u @ z**2) ** 2 + 1e-300)
-    return [-1, 1] if (kurtosis - 3) * sqrt(u.sum() / 24) > c.WIDE_CUT else []
+def _about_median(z: Array, u: Array) -> tuple[Array, bool]:
+    """Scores of SD 1 in the units of their median and MAD, if that is clearly smaller than 1.
+
+    The MAD of n normal scores over their SD has a standard error of about 1 / sqrt(n).
+    """
+    gaps = z - select(z, u, 0.5)
+    mad = MAD_TO_SD * select(np.abs(gaps), u, 0.5)
+    crowded = mad > 0 and (1 - mad) * sqrt(u.sum()) > c.CUT
+    return gaps / mad if crowded else z, crowded
 
 
 def _judge_wide(
@@ -152,7 +154,7 @@ def _judge_wide(
     best, w, D = found.best, found.criterion.w, layout.D / found.ratios[:, None]
     u, errors, average = best.kept * ~best.grouped, best.errors, None
     scarce = len(D) < c.ROWS_PER_SLOPE * D.shape[1] and np.sum(best.kept == 0) >= c.GROUP
-    deep, sides = 0, list[float]()  # the step at which the deep cuts end, and their sides
+    deep, both = 0, False  # the step at which the deep cuts end; whether they cut both sides
     for step in range(_ROUNDS + 2):
         if step:
             rough = step < deep
@@ -162,12 +164,14 @@ def _judge_wide(
         z = deleted(errors, np.minimum(u, 1), df * scale**2, df, floor)
         judged = _weighed(found, noisy, best.grouped, z, errors, scale, df)
         before, u = u, w * judged.robustness
-        if step < 2 and (
-            new := _suspect_sides(z, w, u, judged.law.skew > 0 or scarce and not step)
-        ):
-            sides, deep = new, deep or step + _ROUNDS // 2
+        z, crowded = _about_median(z, before) if noisy else (z, False)
+        lopsided = judged.law.skew or scarce and not step
+        if step < 2 and (crowded or lopsided):
+            deep = step + _ROUNDS // 2 if crowded or not deep else deep
         if step < deep:
-            inside = (np.outer(sides, z) < c.DEEP_CUT).all(axis=0)
+            worse = z * np.sign(w @ z.clip(-c.WIDE_CUT, c.WIDE_CUT) ** 3)
+            both |= crowded
+            inside = (np.abs(z) if both else worse) < c.DEEP_CUT
             u = u * inside if u @ inside > w.sum() / 2 else u
         elif step and np.abs(u - before).sum() < 1 + len(u) / 1000:
             if ((before < w / 2) == (u < w / 2)).all():

@@ -305,3 +305,15 @@ def test_an_adjoining_clump_is_found_under_a_variance_function(seed):
     x, shifted = rng.normal(size=(3000, 1)), np.arange(3000) < 300
     fit = fit_rows(ModelData.of(x, np.exp(x[:, 0] / 5) * rng.normal(size=3000) + 5 * shifted))
     assert fit.noise.driver is not None and abs(fit.intercept) < 0.1
+
+
+@pytest.mark.parametrize("sides", [[1], [-1, 1]])
+@pytest.mark.parametrize(
+    ("n", "share", "shift"), [(450, 0.1, 12), (2000, 0.4, 50), (2000, 0.4, 1e6)]
+)
+def test_outliers_do_not_hide_each_other_among_hundreds_of_slopes(n, share, shift, sides):
+    rng, bad = np.random.default_rng(n), np.arange(n) < share * n
+    X = rng.normal(size=(n, 200))
+    y = X @ rng.normal(size=200) + rng.normal(size=n) + bad * shift * rng.choice(sides, n)
+    flags = fit_rows(ModelData.of(X, y)).rows.outliers
+    assert flags[bad].all() and flags[~bad].sum() <= 1
