@@ -67,7 +67,7 @@ def _far_sets(layout: Layout, squared: Array, w: Array) -> list[tuple[Mask, floa
     ranked = np.sort(np.append(squared[far], squared[~far].max()))
     gaps = ranked[1:] / ranked[:-1]
     widest = int(gaps.argmax())
-    if widest == 0 or gaps[widest] < 1.5:
+    if widest == 0 or gaps[widest] < c.PARTED:
         return [(far, gaps[0])]
     return [(far, gaps[0]), (far & (squared > ranked[widest]), gaps[widest])]
 

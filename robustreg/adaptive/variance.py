@@ -93,7 +93,7 @@ def _find_driver(
 
 def _levels_differ(F: Array, size: Array, u: Array, bar: float) -> bool:
     """Glejser's test, given ample rows to a level."""
-    if not 1 < F.shape[1] <= len(F) / c.AMPLE_ROWS:
+    if F.shape[1] < 2 or len(F) < c.AMPLE_ROWS * F.shape[1]:
         return False
     T = whitener(np.column_stack([F, size]), u, np.full(F.shape[1] + 1, 1e-6))
     explained = 1 - 1 / (T[-1, -1] ** 2 * (u @ size**2) + 1e-300)

@@ -19,12 +19,14 @@ MOST_FREE = 0.8  # of the rows; with more columns of factors, those are shrunk l
 SEARCHED_ROWS = 1000  # with 15 more per column; a larger sample adds time and no resistance
 SEARCHED_SLOPES = 150  # a trimmed search costs their cube
 
-# Cuts, in scales
+# Cuts, in scales, and far rows
 DEEP_CUT = 1.8  # the first cuts of a wide fit, on the side where outliers lie
 MISSED = 2.0  # from which a row may be an outlier, if it is far in X or one of a clump
 CUT = 2.75  # within which a refit keeps a row; at 3 an adjoining clump seeps in
 WIDE_CUT = 4.2  # the first cut after a trimmed fit, whose scale is too small
 FAR = 3.0  # of the cube root of the squared distance, beyond which a row is far in X
+PARTED = 1.5  # the ratio of squared distances across a gap that sets far rows apart
+STRAY_FAR = 0.02  # of the rows; normal columns have fewer far ones
 
 # The criterion
 SCATTER = 4.0  # scales: a stray outlier's residual has a density like (1 + |z| / 4)^-1.5

@@ -317,3 +317,13 @@ def test_outliers_do_not_hide_each_other_among_hundreds_of_slopes(n, share, shif
     y = X @ rng.normal(size=200) + rng.normal(size=n) + bad * shift * rng.choice(sides, n)
     flags = fit_rows(ModelData.of(X, y)).rows.outliers
     assert flags[bad].all() and flags[~bad].sum() <= 1
+
+
+@pytest.mark.parametrize("kind", ["cluster", "one column"])
+def test_far_rows_are_judged_by_the_others_among_hundreds_of_slopes(kind):
+    rng, bad = np.random.default_rng(1), np.arange(700) < 100
+    X, slopes = rng.normal(size=(700, 250)), rng.normal(size=250)
+    X[bad] += (kind == "cluster") * rng.normal(size=250) / 2
+    y = X @ slopes + rng.normal(size=700) + 15 * bad * (kind == "cluster")
+    X[bad, np.abs(slopes).argmax()] += 10 * (kind == "one column")
+    assert (fit_rows(ModelData.of(X, y)).rows.outliers == bad).all()
