@@ -35,6 +35,7 @@ PARTS = {
     "charge for loose outliers": _constants(LOOSE_CHARGE=0.0),
     "ridge starts and judging": _constants(AMPLE_ROWS=0),
     "skew and adjoining clumps": _constants(LEAN=np.inf),
+    "deep cuts of wide fits": _constants(DEEP_CUT=np.inf),
     "tail weights": _returning(steps, "tail_weights", None),
     "variance function": _returning(search, "suggest_function", None),
     "Hausman's test": _returning(steps, "_hausman", 0.0),

@@ -211,12 +211,17 @@ def _judge_again(layout: Layout, criterion: Criterion) -> Split:
     Whether its rows fit at a plausible price depends on the prior, and ridge is only one.
     """
 
-    def disagree(one: Split, other: Split) -> bool:
-        return bool(one.kept @ other.grouped + other.kept @ one.grouped >= c.GROUP)
+    def at_issue(one: Split, other: Split) -> float:
+        """The rows that one keeps and the other drops as a group or, in a wide fit, in numbers."""
+        rows = np.abs(one.kept - other.kept).sum()
+        if not is_tall(layout) and rows > c.MANY * len(one.kept):
+            return float(rows)
+        return float(one.kept @ other.grouped + other.kept @ one.grouped)
 
     rivals = [best := criterion.best()]
     for split in sorted(criterion.found.values(), key=lambda split: split.cost):
-        if split.cost < best.cost + c.CLOSE and all(disagree(split, each) for each in rivals):
+        close = split.cost < best.cost + c.CLOSE + at_issue(split, best) / 2
+        if close and all(at_issue(split, each) >= c.GROUP for each in rivals):
             rivals.append(split)
     if len(rivals) == 1:
         return best

@@ -171,7 +171,7 @@ def _judge_wide(
         if not step and found.criterion.D.shape[1] < min(D.shape):
             # The search saw too few components to clear far rows, so the others predict them first.
             for far, gap in found.criterion.far:
-                u = u * ~far if gap > c.PARTED or w @ far > c.STRAY_FAR * w.sum() else u
+                u = u * ~far if gap > c.PARTED or w @ far > c.MANY * w.sum() else u
         if step < deep:
             worse = z * np.sign(w @ z.clip(-c.WIDE_CUT, c.WIDE_CUT) ** 3)
             both |= crowded

@@ -14,6 +14,7 @@ GROUP = 3  # fewer rows are judged one by one, and no more say nothing about a s
 ROWS_PER_SLOPE = 2  # with fewer, a trimmed fit nearly interpolates its rows
 AMPLE_ROWS = 8  # to a column; with fewer, least squares bends to outliers and ridge judges better
 FEW_ROWS = 40  # in smaller samples, far clusters, quiet halves and sandwiches are often chance
+MANY = 0.03  # of the rows; chance puts fewer far in X, or beyond a cut
 SPARE = 0.1  # of the rows: a fit that leaves fewer degrees of freedom cannot judge the noise
 MOST_FREE = 0.8  # of the rows; with more columns of factors, those are shrunk like any others
 SEARCHED_ROWS = 1000  # with 15 more per column; a larger sample adds time and no resistance
@@ -26,7 +27,6 @@ CUT = 2.75  # within which a refit keeps a row; at 3 an adjoining clump seeps in
 WIDE_CUT = 4.2  # the first cut after a trimmed fit, whose scale is too small
 FAR = 3.0  # of the cube root of the squared distance, beyond which a row is far in X
 PARTED = 1.5  # the ratio of squared distances across a gap that sets far rows apart
-STRAY_FAR = 0.02  # of the rows; normal columns have fewer far ones
 
 # The criterion
 SCATTER = 4.0  # scales: a stray outlier's residual has a density like (1 + |z| / 4)^-1.5
@@ -36,7 +36,7 @@ LOOSE_CHARGE = 1.8  # times n and the squared share of loose outliers: a quiet h
 TIGHT = 5.0  # a clump this many of its widths from the plane is flagged as a group
 FAR_CHARGE = 4.0  # for giving far rows shares of their own
 FAR_CREDIT = 9.0  # for a tight clump that is also far in X, as two faults seldom meet by chance
-CLOSE = 25.0  # nats within which a group of rows is judged again, under the whole average of priors
+CLOSE = 25.0  # nats, and a half for each row, within which the whole average judges a group again
 
 # The error model
 LEVEL = 0.05  # the chance that a clean normal sample has any flag
