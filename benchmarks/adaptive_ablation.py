@@ -32,7 +32,7 @@ PARTS = {
     "far rows": _returning(search, "_far_sets", []),
     "credit for far clumps": _constants(FAR_CREDIT=0.0),
     "judging groups again": _constants(CLOSE=-1.0),
-    "charge for loose outliers": _constants(LOOSE_CHARGE=0.0),
+    "charges for large shares": _constants(LOOSE_CHARGE=0.0, CROWD_CHARGE=0.0),
     "ridge starts and judging": _constants(AMPLE_ROWS=0),
     "skew and adjoining clumps": _constants(LEAN=np.inf),
     "deep cuts of wide fits": _constants(DEEP_CUT=np.inf),

@@ -89,9 +89,10 @@ def _explain(
 def _stratum(
     z: Array, unit: Array, u: Array, costs: Array, size: float, credit: float | None
 ) -> tuple[float, float, Mask]:
-    """A stratum's least cost, with or without a clump; its loose outliers; and its grouped rows.
+    """A stratum's least cost, with or without a clump; a count; and its grouped rows.
 
-    Loose ones are neither far nor in a narrow clump. A far stratum has a `credit` for a tight one.
+    The count is of its outliers but, unless the stratum is far, without those in a narrow clump. A
+    far one has a `credit` for a tight clump.
     """
     prior = 1.0 if credit is None else c.FAR_PRIOR, c.KIND_PRIOR
     least, kinds, counts = _explain(z, unit, u, costs, size, (0.0, 0.0), prior)
@@ -108,7 +109,7 @@ def _stratum(
         if cost < least:
             least, kinds, counts, tight, narrow = cost, *clumped[1:], apart, width < c.TIGHT / 2
     if credit is not None:
-        return least, 0.0, kinds != _TAIL
+        return least, size - counts[_TAIL], kinds != _TAIL
     return least, size - counts[_TAIL] - narrow * counts[_CLUMP], (kinds == _CLUMP) & tight
 
 
@@ -179,9 +180,9 @@ class Criterion:
         normal = (np.log(2 * pi * (1 + leverages[out])) + errors**2) / 2
         costs[:, _TAIL] = np.where(allowed[out] > 0, normal, np.inf)
         costs[:, _STRAY] = log(4 * c.SCATTER) + 1.5 * np.log1p(np.abs(z) / c.SCATTER)
-        charge = c.LOOSE_CHARGE * self.dependence * (total + c.FEW_ROWS) / total**2
-        least, loose, grouped = _stratum(z, unit, u, costs, total, None)
-        least += charge * loose**2
+        loose = c.LOOSE_CHARGE * (total + c.FEW_ROWS)
+        least, count, grouped = _stratum(z, unit, u, costs, total, None)
+        least += loose * self.dependence * (count / total) ** 2
         for far, gap in self.far:
             inside, size = far[out], float(w @ far)
             if not inside.any():
@@ -198,10 +199,11 @@ class Criterion:
             if gap > c.GAP and (missed or u @ (inside & (np.abs(z) > c.WIDE_CUT)) >= c.GROUP):
                 cost -= min(log(gap / c.GAP), c.FAR_CREDIT) / self.dependence
             members = np.zeros(len(out), dtype=bool)
-            for part, mass, due in ((~inside, total - size, None), (inside, size, credit)):
+            strata = (~inside, total - size, None, loose), (inside, size, credit, c.CROWD_CHARGE)
+            for part, mass, due, charge in strata:
                 arrays = z[part], unit[part], u[part], costs[part]
-                own, loose, members[part] = _stratum(*arrays, mass, due)
-                cost += own + charge * loose**2
+                own, count, members[part] = _stratum(*arrays, mass, due)
+                cost += own + charge * self.dependence * (count / total) ** 2
             if cost < least:
                 least, grouped = cost, members
         split.grouped[out[grouped]] = True

@@ -35,6 +35,7 @@ FAR_PRIOR = 0.1  # the bulk's count among far rows: if most of them are bad, all
 LOOSE_CHARGE = 1.8  # times n and the squared share of loose outliers: a quiet half is no model
 TIGHT = 5.0  # a clump this many of its widths from the plane is flagged as a group
 FAR_CHARGE = 4.0  # for giving far rows shares of their own
+CROWD_CHARGE = 30.0  # times the squared share of far outliers, as many are likelier a real subgroup
 FAR_CREDIT = 9.0  # for a tight clump that is also far in X, as two faults seldom meet by chance
 CLOSE = 25.0  # nats, and a half for each row, within which the whole average judges a group again
 

@@ -5,11 +5,13 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.model_selection import KFold
 
 import robustreg as rr
 from benchmarks.adaptive_breaking import CASES, adaptive, least_squares, mm, squared_errors
 from benchmarks.adaptive_classics import CLASSICS, from_r
 from benchmarks.adaptive_grid import draw_sparse, excess_error
+from benchmarks.from_r import read_frame
 from benchmarks.outliers import contaminated
 from robustreg.adaptive.fitting import fit_rows
 from robustreg.data.model import ModelData
@@ -327,3 +329,13 @@ def test_far_rows_are_judged_by_the_others_among_hundreds_of_slopes(kind):
     y = X @ slopes + rng.normal(size=700) + 15 * bad * (kind == "cluster")
     X[bad, np.abs(slopes).argmax()] += 10 * (kind == "one column")
     assert (fit_rows(ModelData.of(X, y)).rows.outliers == bad).all()
+
+
+@pytest.mark.r
+def test_a_large_real_subgroup_is_not_dropped_as_far():
+    """In robustbase's toxicity, P is near 1.47 in most rows, and near 12 in the rest."""
+    data = read_frame("toxicity", "robustbase")
+    y, X = data.pop("toxicity").to_numpy(), data.to_numpy()
+    for train, test in KFold(5, shuffle=True, random_state=2029).split(X):
+        predicted = rr.AdaptiveRegressor().fit(X[train], y[train]).predict(X[test])
+        assert np.abs(predicted - y[test]).max() < np.ptp(y)
