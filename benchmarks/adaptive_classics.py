@@ -108,7 +108,7 @@ def classics():
         rows.append(row | {"others flagged": (~rejected & result.flags).sum()})
     table = pd.DataFrame(rows)
     missed = table["lmrob rejects"] > table["of those, flagged"]
-    rest = {"data": f"the other {(~missed).sum()} sets", **table[~missed].sum(numeric_only=True)}
+    rest = {"data": f"{(~missed).sum()} sets", **table[~missed].sum(numeric_only=True)}
     table = pd.concat([table[missed], pd.DataFrame([rest])])
     return table.assign(verdict=(table["lmrob rejects"] == table["of those, flagged"]).map(verdict))
 
