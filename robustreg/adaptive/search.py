@@ -1,6 +1,7 @@
 """The search for the rows that belong. Starts and suspects only propose; the criterion decides."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from math import log
 
 import numpy as np
@@ -180,7 +181,7 @@ def _propose_variances(
 ) -> tuple[Criterion, VarianceFunction | None]:
     """Variance functions from the rows near the plane and, if many are not, from all rows.
 
-    A noisy level needs the latter. They get no driver, which could absorb a far cluster.
+    The latter's SDs range more widely, so their driver has the lower floor.
     """
     best, D, w = even.best(), layout.D[rows], even.w
     chosen: tuple[Criterion, VarianceFunction | None] = even, None
@@ -191,12 +192,11 @@ def _propose_variances(
     if len(D) < c.AMPLE_ROWS / 2 * D.shape[1]:  # a chance function would cost more than a true one
         return chosen
     points, near = layout.points(layout.continuous, rows), _near(even, best)
-    tries = [(near, points)]
-    if layout.n_levels > 1 and near.sum() < 0.95 * w.sum():
-        tries.append((w if even.codes is None else w * ~even.codes, points[:, :0]))
-    for u, drivers in tries:
-        columns, z = (drivers, layout.continuous, layout.n_levels), best.errors / best.scale
-        function = suggest_function(D, *columns, best.theta, z, u, even.dependence)
+    columns, z = (points, layout.continuous, layout.n_levels), best.errors / best.scale
+    every = w if even.codes is None else w * ~even.codes
+    tries = (near, every) if near.sum() < 0.95 * w.sum() else (near,)
+    for u, floor in zip(tries, c.DRIVER_FLOORS, strict=False):
+        function = suggest_function(D, *columns, best.theta, z, u, even.dependence, floor)
         if function and (fitted := _fit_function(layout, D, even, function, u)):
             split = fitted[0].best()
             gains = u is near or split.kept.sum() > best.kept.sum()
@@ -225,11 +225,12 @@ def _judge_again(layout: Layout, criterion: Criterion) -> Split:
             rivals.append(split)
     if len(rivals) == 1:
         return best
-    D = layout.D * criterion.unit[:, None]
-    for split in rivals:
-        average = ModelAverage(D, layout.n_free, split.kept, split.kept.sum(), rough=True)
-        split.cost += average.cost - split.marginal
-    criterion.found = {(split.kept > 0).tobytes(): split for split in rivals}
+    D, changes = layout.D * criterion.unit[:, None], {}
+    for rival in rivals:
+        average = ModelAverage(D, layout.n_free, rival.kept, rival.kept.sum(), rough=True)
+        changes[rival] = average.cost - rival.marginal
+    for split in criterion.found.values():  # the others share in the change of the nearest rival
+        split.cost += changes[min(rivals, key=partial(at_issue, split))]
     return criterion.best()
 
 

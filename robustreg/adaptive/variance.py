@@ -70,7 +70,14 @@ def _score_tests(values: Array, size: Array, u: Array, reach: float) -> Array:
 
 
 def _find_driver(
-    D: Array, points: Array, continuous: Mask, theta: Array, size: Array, u: Array, bar: float
+    D: Array,
+    points: Array,
+    continuous: Mask,
+    theta: Array,
+    size: Array,
+    u: Array,
+    bar: float,
+    floor: float,
 ) -> Driver | None:
     """The fit or column along which the errors clearly grow, one way or to both ends."""
     fitted = D[:, :-1] @ theta
@@ -88,7 +95,7 @@ def _find_driver(
     low, middle, high = (select(values, u, share) for share in (0.01, 0.5, 1.0))
     if z[1, best] > abs(z[0, best]):
         return Driver(direction, middle, 0.5, (low, high), column)
-    return Driver(direction, low, max(middle - low, 0.05), (low, high), column)
+    return Driver(direction, low, floor * max(middle - low, 0.05), (low, high), column)
 
 
 def _levels_differ(F: Array, size: Array, u: Array, bar: float) -> bool:
@@ -109,14 +116,18 @@ def suggest_function(
     z: Array,
     u: Array,
     dependence: float,
+    floor: float,
 ) -> VarianceFunction | None:
     """A function, yet to be fitted, with the terms that the standardised errors `z` call for.
 
     `points` are the `continuous` columns of D, centred; `theta` is the fit; `u` weighs the rows.
+    A driver's `floor` is a share of the range from its low end to its median.
     """
     size, bar = np.minimum(np.abs(z), c.WIDE_CUT + 1), sqrt(dependence)
     size = size * (u.sum() / (u @ size + 1e-300)) - 1
-    driver = _find_driver(D, points, continuous, theta, size, u, bar) if points.size else None
+    driver = (
+        _find_driver(D, points, continuous, theta, size, u, bar, floor) if points.size else None
+    )
     k = n_levels if _levels_differ(D[:, :n_levels], size, u, bar) else 1
     return VarianceFunction(k, driver, np.zeros(k + bool(driver))) if driver or k > 1 else None
 

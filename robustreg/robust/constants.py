@@ -52,6 +52,7 @@ EVIDENCE_ROWS = 400  # a larger sample would find every negligible departure fro
 SOFTNESS = (0.0, 0.1, 0.3, 0.8, 2.0, 5.0)  # the choices of a in the tail weights 1 / (1 + a z^2)
 LEAST_SLOPE = 0.25  # of the softened scores; a lower estimate of it is noise
 VARIANCE_TEST = 0.02  # the level of the tests for a trend in the variance, and for unequal levels
+DRIVER_FLOORS = (1.0, 0.1)  # for a log SD nearly linear in x, and for an SD like a power of it
 MILD = 0.3  # the spread of the log SDs, beyond which a second mode of the scores is their doing
 WIDEST = 4.5  # no row's log SD differs more from a central row's
 MOVED = (1.5, 3.0)  # Hausman's z from which precision weights fade, and at which they are gone

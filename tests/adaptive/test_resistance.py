@@ -339,3 +339,13 @@ def test_a_large_real_subgroup_is_not_dropped_as_far():
     for train, test in KFold(5, shuffle=True, random_state=2029).split(X):
         predicted = rr.AdaptiveRegressor().fit(X[train], y[train]).predict(X[test])
         assert np.abs(predicted - y[test]).max() < np.ptp(y)
+
+
+def test_errors_in_proportion_to_a_skewed_column_are_modelled_and_kept():
+    slopes, flagged = [], []
+    for rng in map(np.random.default_rng, range(100)):
+        x = np.exp(1.3 * rng.normal(size=(150, 1)))
+        fit = fit_rows(ModelData.of(x, x[:, 0] * (1 + rng.normal(size=150))))
+        slopes, flagged = [*slopes, fit.coef[0]], [*flagged, fit.rows.outliers.sum()]
+    # Least squares with the true precisions has an SD of about 0.1.
+    assert np.std(slopes) < 0.125 and np.mean(flagged) < 0.5
