@@ -12,7 +12,7 @@ from robustreg.adaptive.layout import Layout
 from robustreg.adaptive.variance import VarianceFunction, fit_log_sd, suggest_function
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.robust import constants as c
-from robustreg.robust.subsets import NULL, UNSEEN, concentrate, squared_lengths, whitener
+from robustreg.robust.subsets import NULL, UNSEEN, concentrate, select, squared_lengths, whitener
 from robustreg.robust.trimmed import (
     far_rows,
     least_rows,
@@ -234,6 +234,22 @@ def _judge_again(layout: Layout, criterion: Criterion) -> Split:
     return criterion.best()
 
 
+def _reduced(D: Array, k: int, w: Array) -> Array:
+    """The design with its leading components in place of the slopes' columns.
+
+    A few slopes can hide from them, so a long design also keeps the columns that follow the signs
+    of their residuals most closely.
+    """
+    Z, y = D[:, k:-1], D[:, -1].clip(-c.WIDE_CUT, c.WIDE_CUT)
+    reduced = np.column_stack([D[:, :k], spherical_scores(Z, w, c.SEARCHED_SLOPES), y])
+    columns = Z[:, :0]
+    if count := min(len(D) // (2 * c.SEARCHED_SLOPES), c.MOST_ACTIVE):
+        residuals = reduced @ whitener(reduced, w, np.ones(reduced.shape[1]))[-1]
+        signs = w * np.sign(residuals - select(residuals, w, 0.5))
+        columns = Z[:, np.abs(signs @ Z).argsort()[-count:]]
+    return np.column_stack([reduced[:, :-1], columns, D[:, -1]])
+
+
 def search(layout: Layout, w: Array, weights: Array | None, dependence: float) -> Found:
     """The best split of the rows, which have frequencies `w` and perhaps relative `weights`."""
     D, k, tall = layout.D, layout.n_free, is_tall(layout)
@@ -244,8 +260,7 @@ def search(layout: Layout, w: Array, weights: Array | None, dependence: float) -
     if layout.continuous.any():
         squared = squared_distances(layout.points(layout.continuous), w)
     if slopes > min(n, c.SEARCHED_SLOPES):
-        components = spherical_scores(D[:, k:-1], w, c.SEARCHED_SLOPES)
-        D = np.column_stack([D[:, :k], components, D[:, -1]])
+        D = _reduced(D, k, w)
     penalty = free_penalty(layout, D.shape[1])
     penalty[k:-1] = NULL**2 if tall else slopes / 4
     far = _far_sets(layout, squared, w)

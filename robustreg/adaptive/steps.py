@@ -132,13 +132,13 @@ def _judge_tall(layout: Layout, found: Found, noisy: bool, floor: Array | float)
 
 
 def _about_median(z: Array, u: Array) -> tuple[Array, bool]:
-    """Scores of SD 1 in the units of their median and MAD, if that is clearly smaller than 1.
+    """Scores in the units of their median and MAD, if that is clearly smaller than their SD.
 
     The MAD of n normal scores over their SD has a standard error of about 1 / sqrt(n).
     """
     gaps = z - select(z, u, 0.5)
     mad = MAD_TO_SD * select(np.abs(gaps), u, 0.5)
-    crowded = mad > 0 and (1 - mad) * sqrt(u.sum()) > c.CUT
+    crowded = mad > 0 and (1 - mad / sqrt(u @ z**2 / u.sum())) * sqrt(u.sum()) > c.CUT
     return gaps / mad if crowded else z, crowded
 
 
@@ -164,7 +164,7 @@ def _judge_wide(
         z = deleted(errors, np.minimum(u, 1), df * scale**2, df, floor)
         judged = _weighed(found, noisy, best.grouped, z, errors, scale, df)
         before, u = u, w * judged.robustness
-        z, crowded = _about_median(z, before) if noisy else (z, False)
+        z, crowded = _about_median(z, u) if noisy else (z, False)
         lopsided = judged.law.skew or scarce and not step
         if step < 2 and (crowded or lopsided):
             deep = step + _ROUNDS // 2 if crowded or not deep else deep
