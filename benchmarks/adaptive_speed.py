@@ -65,9 +65,9 @@ def growth():
     for n, p in [*long, (50, 50), (50, 2000), (5000, 2000)]:
         X, y = sample(n, p)
         fit = partial(rr.AdaptiveRegressor().fit, X, y)
-        seconds, peak = cpu_seconds(fit, 0.1), peak_bytes(fit)
+        seconds, peak = cpu_seconds(fit, 4), peak_bytes(fit)
         row = {"n": n, "p": p, "seconds": seconds, "peak MB": peak / 1e6}
-        row["time / lstsq's"] = seconds / cpu_seconds(partial(np.linalg.lstsq, X, y), 0.1)
+        row["time / lstsq's"] = seconds / cpu_seconds(partial(np.linalg.lstsq, X, y), 4)
         rows.append(row | {"peak / X": peak / X.nbytes})
     return pd.DataFrame(rows)
 

@@ -108,7 +108,7 @@ def _rivals(solution: Solution, basis: Array) -> list[Array]:
     rivals = [split for split in odds if split is not best and odds[split] > 0.01 * total]
     centre = plane(best.kept) if rivals else 0.0
     # A group moves the plane by many SEs or not at all, so its variance would understate the risk.
-    chances = [odds[each] / total * (1 + (each.grouped != best.grouped).any()) for each in rivals]
+    chances = [odds[s] / total * (1 + (np.sum(s.grouped != best.grouped) > 1)) for s in rivals]
     return [sqrt(p) * (plane(each.kept) - centre) for p, each in zip(chances, rivals, strict=True)]
 
 
