@@ -48,7 +48,7 @@ def test_scikit_learn_checks(estimator, check):
 
 @pytest.mark.parametrize("columns", ["normal", "skewed", "heavy"])
 def test_bad_cells_cost_little(columns):
-    draws = [spoilt(seed, columns=columns) for seed in range(12)]
+    draws = [spoilt(seed, columns=columns) for seed in range(48)]
     assert over_clean(draws) < 1.5 and over_clean(draws, cells=False) > 3
 
 
