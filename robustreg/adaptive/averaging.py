@@ -103,8 +103,9 @@ class LeastSquares:
     """The last column of A on the `free` columns, and on the principal components of the `rest`.
 
     The rest are first adjusted for the free columns, by `projection`, and multiplied by `unit` to
-    have length 1. Their components have `axes` and `lengths`, and the response's coordinates on
-    them are `z`. `free_root` makes the free columns orthonormal, but for `unseen` directions.
+    have length 1, or their `_steadiness` if A is wide. Their components have `axes` and `lengths`,
+    and the response's coordinates on them are `z`. `free_root` makes the free columns orthonormal,
+    but for `unseen` directions.
     """
 
     def __init__(self, A: Array, free: Indices, rest: Indices, mass: float) -> None:

@@ -210,11 +210,12 @@ def _judge_again(layout: Layout, criterion: Criterion) -> Split:
 
     Whether its rows fit at a plausible price depends on the prior, and ridge is only one.
     """
+    wide = not is_tall(layout)
 
     def at_issue(one: Split, other: Split) -> float:
         """The rows that one keeps and the other drops as a group or, in a wide fit, in numbers."""
         rows = np.abs(one.kept - other.kept).sum()
-        if not is_tall(layout) and rows > c.MANY * len(one.kept):
+        if wide and rows > c.MANY * len(one.kept):
             return float(rows)
         return float(one.kept @ other.grouped + other.kept @ one.grouped)
 

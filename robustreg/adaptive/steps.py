@@ -142,6 +142,17 @@ def _about_median(z: Array, u: Array) -> tuple[Array, bool]:
     return gaps / mad if crowded else z, crowded
 
 
+def _uncleared(layout: Layout, found: Found) -> Mask:
+    """The far rows that the others must predict first, as the search saw too few components."""
+    criterion, w = found.criterion, found.criterion.w
+    rows = np.zeros(len(w), dtype=bool)
+    if criterion.D.shape[1] < min(layout.D.shape):
+        for far, gap in criterion.far:
+            if gap > c.PARTED or w @ far > c.MANY * w.sum():
+                rows |= far
+    return rows
+
+
 def _judge_wide(
     layout: Layout, found: Found, noisy: bool, floor: Array | float
 ) -> tuple[Judged, ModelAverage | None]:
@@ -166,12 +177,10 @@ def _judge_wide(
         before, u = u, w * judged.robustness
         z, crowded = _about_median(z, u) if noisy else (z, False)
         lopsided = judged.law.skew or scarce and not step
-        if step < 2 and (crowded or lopsided):
-            deep = step + _ROUNDS // 2 if crowded or not deep else deep
-        if not step and found.criterion.D.shape[1] < min(D.shape):
-            # The search saw too few components to clear far rows, so the others predict them first.
-            for far, gap in found.criterion.far:
-                u = u * ~far if gap > c.PARTED or w @ far > c.MANY * w.sum() else u
+        if step < 2 and (crowded or lopsided and not deep):
+            deep = step + _ROUNDS // 2
+        if not step:
+            u = u * ~_uncleared(layout, found)
         if step < deep:
             worse = z * np.sign(w @ z.clip(-c.WIDE_CUT, c.WIDE_CUT) ** 3)
             both |= crowded

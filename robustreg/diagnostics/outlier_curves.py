@@ -11,6 +11,7 @@ from scipy.special import betaln
 from robustreg.numerics.arrays import Array, Indices, Mask
 from robustreg.numerics.linalg import likeliest_ridge
 from robustreg.numerics.weighted import MAD_TO_SD, evenly
+from robustreg.robust.constants import SCATTER
 from robustreg.robust.studentized import Studentized, readmit, studentize
 from robustreg.robust.trimmed import trimmed_regression
 from robustreg.solvers.kernels import Kernel, KernelSpace, low_rank
@@ -18,7 +19,6 @@ from robustreg.solvers.kernels import Kernel, KernelSpace, low_rank
 CURVE_RANK = 300  # the most centres of a kernel
 STIFF_RANK = 30  # the most components of the trimmed start
 START_CUT = 2.5  # scales within which a start trusts a row
-STRAY = 4.0  # scales: the typical size of an outlier, whose law has a very long tail
 NEIGHBOURS = 100
 BEYOND_DOUBT = 30  # a larger score needs no check against the neighbours
 RIDGES = 10.0 ** np.arange(-9, 3.1, 0.25)
@@ -161,9 +161,9 @@ def _stiff_start(X: Array, basis: _Basis, y: Array) -> Mask:
 def _cost(curve: _Curve, result: Studentized, floor: float) -> float:
     """Minus twice the log likelihood of a curve and its outliers, of which any share is as likely.
 
-    An outlier's residual has the density (1 + |r| / s)^-1.5 / 4s, where s is `STRAY` scales.
+    An outlier's residual has the density (1 + |r| / s)^-1.5 / 4s, where s is `SCATTER` scales.
     """
-    s, strays = STRAY * max(result.scale, floor, 1e-150), np.abs(result.residuals[~curve.kept])
+    s, strays = SCATTER * max(result.scale, floor, 1e-150), np.abs(result.residuals[~curve.kept])
     each = 2 * np.log(4 * s) - np.log(2 * np.pi) + 3 * np.log1p(strays / s)
     return curve.cost + float(each.sum() - 2 * betaln(len(strays) + 1, curve.rows + 1))
 

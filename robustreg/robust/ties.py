@@ -42,7 +42,7 @@ def scale_floor(y: Array, w: Array) -> float:
     others, u = y[y != 0], w[y != 0]
     if not len(u):
         return 0.0
-    few = share > 0.5 and u.sum() / w.min() == len(np.unique(others)) <= GROUP
+    few = share > 0.5 and (u == w.min()).all() and len(np.unique(others)) == len(u) <= GROUP
     if few and (others.min() < 0 < others.max() or len(u) == 1 and share >= 0.9):
         return 0.0
     sizes = np.abs(others)
